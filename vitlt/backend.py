@@ -1,0 +1,86 @@
+"""What differs between a CPU and a GPU outside the layers: precision, compiler options, loops and memory."""
+
+import ctypes
+import logging
+import os
+import platform
+import shutil
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jax
+import psutil
+
+from vitlt.paths import cache_folder
+
+log = logging.getLogger(__name__)
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def use_half(precision: str) -> bool:
+    return _half_is_faster() if precision == "auto" else precision == "bfloat16"
+
+
+@cache
+def _half_is_faster() -> bool:
+    if jax.default_backend() == "gpu":
+        capability = getattr(jax.local_devices()[0], "compute_capability", "")
+        return capability.startswith("gfx") or float(capability or 0) >= 8  # Colab's T4, at 7.5, only emulates it
+    if not on_cpu():
+        return True
+    cpuinfo = Path("/proc/cpuinfo")
+    return jax.__version_info__ >= (0, 12) and cpuinfo.exists() and "avx512_bf16" in cpuinfo.read_text()
+
+
+def jit(function: Callable[..., Any], *, deterministic: bool = False, **options: Any) -> Any:
+    """`jax.jit` with vitlt's compiler options, which as XLA_FLAGS would reach the user's other programs."""
+    compiler_options: dict[str, Any] = {}
+    if on_cpu():  # jax 0.10 drops optimization barriers before fusion, which makes convolutions ten times slower
+        compiler_options["xla_disable_hlo_passes"] = "cse_barrier_expander"
+    elif deterministic and jax.default_backend() == "gpu":
+        compiler_options["xla_gpu_deterministic_ops"] = True
+    return jax.jit(function, compiler_options=compiler_options, **options)
+
+
+def map_branching(function: Callable[..., Any], *batches: jax.Array) -> Any:
+    """`vmap` runs every branch of a `switch` for every image; a CPU does better to loop and take only one."""
+    if on_cpu():
+        return jax.lax.map(lambda arguments: function(*arguments), batches)
+    return jax.vmap(function)(*batches)
+
+
+def device_memory() -> int:
+    """Bytes that one device can use. A fixed figure, so that choices made from it are the same on resume."""
+    stats = jax.local_devices()[0].memory_stats()
+    return stats["bytes_limit"] if stats else psutil.virtual_memory().total // 2
+
+
+def cpu_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def describe_devices() -> str:
+    devices = jax.devices()
+    kind = f"CPU ({cpu_count()} cores)" if on_cpu() else devices[0].device_kind
+    return kind if len(devices) == 1 else f"{len(devices)} x {kind}"
+
+
+def tune_process() -> None:
+    """Settings for the whole process. The commands call this; importing vitlt never does."""
+    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    if on_cpu() and platform.libc_ver()[0] == "glibc":
+        # XLA allocates its scratch memory anew for each step. Left alone, glibc hands it back to the
+        # kernel in between, and the page faults cost ResNet-32 two fifths of its time.
+        trim_threshold, mmap_max, arena_max = -1, -4, -8
+        for option, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
+    if on_cpu() and shutil.which("nvidia-smi") and Path("/dev/nvidia0").exists():
+        log.warning("This machine has an NVIDIA GPU that JAX is not using. Install it with: pip install 'jax[cuda13]' "
+                    "(vitlt's cuda13 extra; cuda12 for a driver older than 580).")

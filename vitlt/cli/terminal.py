@@ -1,0 +1,37 @@
+"""Tables on standard output. Cells are plain text, never markup."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+
+def print_pairs(pairs: Sequence[tuple[str, str]]) -> None:
+    width = max(len(name) for name, _ in pairs)
+    print("\n".join(f"{name:<{width}}  {value}" for name, value in pairs), flush=True)
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for i, name in enumerate(header):
+        table.add_column(name, justify="right" if i else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    print(f"\n{title}", flush=True)
+    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 400).print(table)
+
+
+def percent(value: float | None) -> str:
+    return "-" if value is None else f"{100 * value:.1f}"
+
+
+def print_scores(title: str, scores: Mapping[str, Any], paper: float | None = None) -> None:
+    names = {"top1": "top-1", "balanced_top1": "balanced", "many": "many", "medium": "medium", "few": "few"}
+    cells = {heading: percent(scores[name]) for name, heading in names.items()}
+    if paper is not None:
+        cells["paper's top-1"] = percent(paper)
+    print_table(f"{title} (%)", list(cells), [list(cells.values())])
+    print(f"Groups: {' / '.join(map(str, scores['group_sizes']))} classes; {scores['group_rule']}.")

@@ -1,0 +1,125 @@
+"""Training recipes, as the fields that they set. `docs/recipes.md` says which values are the paper's."""
+
+from typing import Any
+
+from vitlt.config import registry
+
+Fields = dict[str, Any]
+
+DEFERRED_START = 0.8
+MODELS = ("resnet32", "resnet50", "deit_t", "deit_s", "vit_xs")
+VITS = ("deit_t", "deit_s", "vit_xs")
+NATIVE_SIZES = {"cifar10": 32, "cifar100": 32, "digits": 8}
+PRETRAINED = {
+    "deit_t": "timm/deit_tiny_patch16_224.fb_in1k",
+    "deit_s": "timm/deit_small_patch16_224.fb_in1k",
+    "resnet50": "timm/resnet50.a1_in1k",
+}
+
+
+def _lasting(epochs: int) -> Fields:
+    return {"epochs": epochs, "schedule.length": epochs}
+
+
+_RESNET32 = _lasting(200) | {
+    "input.size": 32,
+    "input.mean": (0.4914, 0.4822, 0.4465),
+    "input.std": (0.2023, 0.1994, 0.2010),
+    "augment.crop": "pad",
+    "augment.flip": True,
+    "optim.weight_decay": 2e-4,
+    "schedule.kind": "steps",
+    "schedule.warmup": 4,  # epochs 0 to 4 run at 0.02, 0.04, ..., 0.1
+    "schedule.warmup_lr": 0.02,
+    "schedule.drops": (160, 180),
+    "schedule.drop_factor": 0.01,
+}
+
+_RESNET50 = _lasting(90) | {
+    "batch_size": 256,
+    "input.eval_crop": 0.875,
+    "augment.crop": "resized",
+    "augment.interpolation": "bilinear",
+    "augment.flip": True,
+    "optim.weight_decay": 1e-4,
+    "schedule.kind": "steps",
+    "schedule.drops": (30, 60),
+}
+
+_DEIT = _lasting(300) | {
+    "data.repeats": 3,
+    "data.drop_last": True,
+    "input.eval_crop": 0.875,
+    "model.drop_path": 0.1,
+    "augment.crop": "resized",
+    "augment.flip": True,
+    "augment.randaugment": 2,
+    "augment.erase": 0.25,
+    "augment.mixup": 0.8,
+    "augment.cutmix": 1.0,
+    "loss.smoothing": 0.1,
+    "optim.name": "adamw",
+    "optim.lr": 1.5e-3,
+    "optim.lr_batch": 512,
+    "optim.weight_decay": 0.05,
+    "optim.clip": 5.0,
+    "schedule.warmup": 5,
+    "schedule.warmup_lr": 1e-6,
+    "schedule.final_lr": 1e-5,
+}
+
+_AT_32_PIXELS = {"input.size": 32, "input.eval_crop": 1.0, "model.patch": 4, "augment.crop": "pad"}
+
+_FINE_TUNING = _lasting(100) | {
+    "epochs": 10,
+    "batch_size": 64,
+    "input.eval_crop": 0.9,
+    "augment.crop": "resized",
+    "augment.min_area": 0.5,
+    "augment.flip": True,
+    "optim.name": "adamw",
+    "optim.lr": 2e-4,
+    "optim.weight_decay": 0.05,
+    "optim.clip": 5.0,
+    "schedule.warmup": 10,
+    "schedule.warmup_lr": 1e-6,
+}
+
+# A few hundred 8 x 8 digits, which must not be mirrored. The schedule keeps the length of the
+# model's own recipe, so that `drw240` means the same share of training on every data set.
+_DIGITS = {
+    "epochs": 30,
+    "batch_size": 32,
+    "input.size": 8,
+    "input.mean": (0.3, 0.3, 0.3),
+    "input.std": (0.4, 0.4, 0.4),
+    "model.patch": 4,
+    "augment.crop": "pad",
+    "augment.pad": 1,
+    "optim.name": "adamw",
+    "optim.lr": 1e-3,
+    "optim.weight_decay": 0.05,
+    "optim.clip": 5.0,
+    "schedule.warmup": 15,
+    "schedule.warmup_lr": 1e-4,
+    "schedule.final_lr": 3e-4,
+}
+
+
+def recipe(model: str, source: str, *, native: bool, pretrained: bool) -> Fields:
+    like = registry.MODELS[model].recipe if model in registry.MODELS else model
+    fields = {"resnet32": _RESNET32, "resnet50": _RESNET50}.get(like, _DEIT)
+    if like in VITS and source.startswith("imagenet"):
+        fields = fields | {"batch_size": 512}
+    if source == "digits":
+        fields = {"schedule.length": fields["schedule.length"]} | _DIGITS
+    elif pretrained:
+        fields = _FINE_TUNING | {"schedule.length": fields["schedule.length"]}
+    if source != "digits" and (like == "vit_xs" or native):
+        fields = fields | _AT_32_PIXELS
+    return fields | {"model.name": model} | ({"model.pretrained": PRETRAINED[model]} if pretrained else {})
+
+
+def default_beta(model: str, source: str, rho: float | None) -> float:
+    """The value that the paper reports in Tables 2, 3 and 10."""
+    return 0.999 if model == "deit_t" and source.startswith("cifar") and rho == 100 else 0.9999

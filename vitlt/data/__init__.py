@@ -1,0 +1,1 @@
+"""Data sets. A source only lists images and labels; subsetting, splitting and sampling are written once."""

@@ -1,0 +1,70 @@
+"""Labelled images in splits, whatever they came from."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Split:
+    """Columns with a row for each image. It has either `pixels`, or `names` that the data set can read."""
+
+    labels: np.ndarray
+    pixels: np.ndarray | None = None
+    names: np.ndarray | None = None
+    groups: np.ndarray | None = None  # rows with the same text, unless it is empty, show one object
+    shapes: np.ndarray | None = None  # upright height and width
+    digests: np.ndarray | None = None  # of the file's bytes
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: np.ndarray) -> "Split":
+        columns = {column.name: getattr(self, column.name) for column in fields(self)}
+        return Split(**{name: values[rows] for name, values in columns.items() if values is not None})
+
+
+@dataclass(frozen=True)
+class Files:
+    root: Path
+
+    def read(self, name: str) -> bytes:
+        return (self.root / name).read_bytes()
+
+
+@dataclass(frozen=True)
+class Dataset:
+    classes: tuple[str, ...]
+    splits: dict[str, Split]  # "train", and any of "val" and "test"
+    read: Callable[[str], bytes] = Files(Path()).read
+    root: Path | None = None  # that names are relative to, when they are files
+    skipped: dict[str, str] = field(default_factory=dict)  # what was left out, and why
+
+    @property
+    def train(self) -> Split:
+        return self.splits["train"]
+
+    def counts(self, split: str = "train") -> np.ndarray:
+        return np.bincount(self.splits[split].labels, minlength=len(self.classes))
+
+    def with_splits(self, **splits: Split) -> "Dataset":
+        return replace(self, splits=self.splits | splits)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the content, so it survives a copy and notices an edit."""
+        digest = hashlib.sha256(json.dumps(self.classes).encode())
+        for array in self._content():
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()[:16]
+
+    def _content(self) -> Iterator[np.ndarray]:
+        for _, split in sorted(self.splits.items()):
+            content = split.digests if split.pixels is None else split.pixels
+            assert content is not None
+            yield from (np.array([len(split)], np.int64), split.labels.astype(np.int32), content)

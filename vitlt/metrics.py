@@ -1,0 +1,78 @@
+"""Accuracy from predictions: overall, by class, and by how many training images a class has."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+GROUPS = ("many", "medium", "few")
+MANY_ABOVE, FEW_BELOW = 100, 20
+_RANK_CUTS = {"cifar10": (3, 7), "cifar100": (36, 71)}
+
+
+@dataclass(frozen=True)
+class Predictions:
+    labels: np.ndarray
+    predicted: np.ndarray
+    confidence: np.ndarray
+
+    @classmethod
+    def from_logits(cls, logits: np.ndarray, labels: np.ndarray) -> "Predictions":
+        return cls(labels, logits.argmax(1).astype(np.int32), softmax(logits).max(1))
+
+    def confusion(self, classes: int) -> np.ndarray:
+        """Rows are true classes."""
+        pairs = self.labels.astype(np.int64) * classes + self.predicted
+        return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
+
+    def calibration(self, bins: int = 10) -> tuple[np.ndarray, np.ndarray, float]:
+        """Mean confidence and accuracy in each occupied bin, and the expected calibration error."""
+        which = np.minimum((self.confidence * bins).astype(int), bins - 1)
+        sizes = np.bincount(which, minlength=bins)
+        confidence, right = (np.bincount(which, x, bins) for x in (self.confidence, self.predicted == self.labels))
+        used = sizes > 0
+        return confidence[used] / sizes[used], right[used] / sizes[used], float(abs(confidence - right).sum() / len(which))
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    odds = np.exp(logits - logits.max(-1, keepdims=True))
+    return odds / odds.sum(-1, keepdims=True)
+
+
+def shot_groups(counts: np.ndarray, source: str) -> tuple[np.ndarray, str]:
+    """Each class's index into GROUPS, and the rule used. Where sizes would leave an end empty, ranks decide."""
+    if source not in _RANK_CUTS and counts.max() > MANY_ABOVE and counts.min() < FEW_BELOW:
+        rule = f"many-shot is over {MANY_ABOVE} training images, few-shot under {FEW_BELOW}"
+        return (counts <= MANY_ABOVE).astype(int) + (counts < FEW_BELOW), rule
+    cuts = _RANK_CUTS.get(source, (max(1, round(0.3 * len(counts))), round(0.7 * len(counts))))
+    ranks = np.argsort(np.argsort(-counts, kind="stable"))
+    return np.searchsorted(cuts, ranks, side="right"), f"by rank in size, cut after {cuts[0]} and {cuts[1]} classes"
+
+
+def score(predictions: Predictions, train_counts: np.ndarray, source: str) -> dict[str, Any]:
+    """Fractions. A class with no image here has None, and counts in no mean."""
+    classes, right = len(train_counts), predictions.predicted == predictions.labels
+    sizes = np.bincount(predictions.labels, minlength=classes)
+    recall = np.bincount(predictions.labels, right, classes) / np.maximum(sizes, 1)
+    groups, rule = shot_groups(train_counts, source)
+
+    def mean(chosen: np.ndarray) -> float | None:
+        return float(recall[chosen].mean()) if chosen.any() else None
+
+    return {
+        "top1": float(right.mean()),
+        "balanced_top1": mean(sizes > 0),
+        **{name: mean((groups == i) & (sizes > 0)) for i, name in enumerate(GROUPS)},
+        "group_sizes": np.bincount(groups, minlength=len(GROUPS)).tolist(),
+        "group_rule": rule,
+        "calibration_error": predictions.calibration()[2],
+        "per_class": [float(value) if size else None for value, size in zip(recall, sizes, strict=True)],
+        "test_counts": sizes.tolist(),
+    }
+
+
+def wilson_interval(share: float, size: int) -> tuple[float, float]:
+    """A 95% interval for a proportion, which stays honest for a handful of images."""
+    z = 1.959964
+    centre, spread = share + z**2 / (2 * size), z * np.sqrt(share * (1 - share) / size + z**2 / (4 * size**2))
+    return max(0.0, (centre - spread) / (1 + z**2 / size)), min(1.0, (centre + spread) / (1 + z**2 / size))

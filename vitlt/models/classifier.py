@@ -1,0 +1,37 @@
+"""The shape that every model has: three components, which phases freeze or slow by name."""
+
+from collections.abc import Collection
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Key
+
+
+class Classifier(nn.Module):
+    """`embed(images, training)`, then `backbone(x, training, keys)`, then `head(features)`.
+
+    `training` names the components that use and update batch statistics. `keys` has a random key for each
+    image, so drop path is the same however a batch is split; it is None in evaluation.
+    """
+
+    embed: nn.Module
+    backbone: nn.Module
+    head: nn.Module
+
+    def features(
+        self,
+        images: Float[Array, "batch h w 3"],
+        training: Collection[str] = (),
+        keys: Key[Array, " batch"] | None = None,
+    ) -> Float[Array, "batch width"]:
+        x = self.embed(images, "embed" in training)
+        return self.backbone(x, "backbone" in training, keys).astype(jnp.float32)
+
+    def __call__(
+        self,
+        images: Float[Array, "batch h w 3"],
+        training: Collection[str] = (),
+        keys: Key[Array, " batch"] | None = None,
+    ) -> Float[Array, "batch classes"]:
+        return self.head(self.features(images, training, keys))

@@ -1,0 +1,114 @@
+"""The arithmetic behind the layers, in the form that each back end runs fastest.
+
+Every function here computes the textbook operation; only its spelling depends on the machine.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float
+
+from vitlt.models import winograd
+
+_plain = ContextVar("plain", default=False)
+
+
+@contextmanager
+def plain() -> Iterator[None]:
+    """Traces the textbook spelling, for a program that will run on some other machine."""
+    token = _plain.set(True)
+    try:
+        yield
+    finally:
+        _plain.reset(token)
+
+
+def _tuned_for(platform: str) -> bool:
+    return jax.default_backend() == platform and not _plain.get()
+
+
+def matmul(x: Float[Array, "rows a"], kernel: Float[Array, "a b"], half: bool) -> Float[Array, "rows b"]:
+    if not half:
+        return x @ kernel
+    if _tuned_for("cpu"):
+        return _half_matmul(x, kernel)
+    return x.astype(jnp.bfloat16) @ kernel.astype(jnp.bfloat16)
+
+
+def _contract(a: Array, b: Array, axes: tuple[int, int]) -> Array:
+    a, b = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
+    return jnp.tensordot(a, b, axes=([axes[0]], [axes[1]]), preferred_element_type=jnp.float32)
+
+
+@jax.custom_vjp
+def _half_matmul(x: Array, kernel: Array) -> Array:
+    """A CPU is fast in bfloat16 only inside a product, and autodiff would run the backward ones in float32."""
+    return _contract(x, kernel, (1, 0))
+
+
+_half_matmul.defvjp(
+    lambda x, kernel: (_half_matmul(x, kernel), (x.astype(jnp.bfloat16), kernel)),
+    lambda saved, dy: (_contract(dy, saved[1], (1, 1)), _contract(saved[0], dy, (0, 0))),
+)
+
+
+def attention(q: Array, k: Array, v: Array) -> Float[Array, "batch queries heads depth"]:
+    if q.dtype == jnp.bfloat16 and _tuned_for("gpu") and q.shape[1] > 1:
+        return _cudnn_attention(q, k, v)
+    q, k, v = (x.swapaxes(1, 2) for x in (q, k, v))
+    scores = jnp.einsum("bhqd,bhkd->bhqk", q * q.shape[-1] ** -0.5, k, preferred_element_type=jnp.float32)
+    return (jax.nn.softmax(scores).astype(v.dtype) @ v).swapaxes(1, 2)
+
+
+def _cudnn_attention(q: Array, k: Array, v: Array) -> Array:
+    # The fused backward pass wants an even length, and a class token makes it odd: pad, and mask the padding.
+    batch, tokens = q.shape[:2]
+    q, k, v = (jnp.pad(x, ((0, 0), (0, tokens % 2), (0, 0), (0, 0))) for x in (q, k, v))
+    lengths = jnp.full(batch, tokens, jnp.int32)
+    return jax.nn.dot_product_attention(
+        q, k, v, query_seq_lengths=lengths, key_value_seq_lengths=lengths, implementation="cudnn"
+    )[:, :tokens]
+
+
+def convolve(x: Float[Array, "batch h w a"], kernel: Float[Array, "k k a b"], stride: int, half: bool) -> Array:
+    size, _, inputs, outputs = kernel.shape
+    if not _tuned_for("cpu"):
+        dtype = jnp.bfloat16 if half else jnp.float32
+        return _convolve(x.astype(dtype), kernel.astype(dtype), stride)
+    if size == 1:
+        x = x[:, ::stride, ::stride]
+        return matmul(x.reshape(-1, inputs), kernel[0, 0], half).reshape(*x.shape[:3], outputs)
+    if size == 3 and stride == 1 and inputs >= 16 and x.shape[1] >= 4:
+        return winograd.convolve(x, kernel)
+    return _fenced_convolve(x, kernel, stride)  # in float32: XLA has no fast bfloat16 convolution for a CPU
+
+
+def _convolve(x: Array, kernel: Array, stride: int) -> Array:
+    pad = kernel.shape[0] // 2  # "SAME" would pad one side only when striding, unlike PyTorch
+    return lax.conv_general_dilated(
+        x, kernel, (stride, stride), [(pad, pad)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _fenced_convolve(x: Array, kernel: Array, stride: int) -> Array:
+    """Without a barrier XLA fuses the neighbouring elementwise work into the weight gradient's slow transposes."""
+    return _convolve(x, kernel, stride)
+
+
+def _fenced_backward(stride: int, saved: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
+    x, dy = lax.optimization_barrier((saved[0], dy))
+    return jax.vjp(partial(_convolve, stride=stride), x, saved[1])[1](dy)
+
+
+_fenced_convolve.defvjp(lambda x, kernel, stride: (_convolve(x, kernel, stride), (x, kernel)), _fenced_backward)
+
+
+def gelu(x: Array) -> Array:
+    """The exact GELU. `jax.nn.gelu` spells it with erfc, which XLA expands to a far longer formula than erf."""
+    return 0.5 * x * (1 + lax.erf(x * 0.5**0.5))

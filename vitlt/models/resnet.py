@@ -1,0 +1,77 @@
+"""ResNet-32 for CIFAR as in Cao et al. (2019), and ResNet-50 as in torchvision (He et al., 2016)."""
+
+from functools import partial
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from vitlt.models.layers import Conv, batch_norm, kaiming_fan_out
+
+
+class CifarStem(nn.Module):
+    half: bool
+
+    @nn.compact
+    def __call__(self, images: Array, training: bool) -> Array:
+        return nn.relu(batch_norm(Conv(16, 3, half=self.half, name="conv1")(images), training, "bn1"))
+
+
+class ImageNetStem(nn.Module):
+    half: bool
+
+    @nn.compact
+    def __call__(self, images: Array, training: bool) -> Array:
+        x = nn.relu(batch_norm(Conv(64, 7, 2, self.half, kaiming_fan_out, name="conv1")(images), training, "bn1"))
+        return nn.max_pool(x, (3, 3), (2, 2), padding=((1, 1), (1, 1)))
+
+
+class BasicBlock(nn.Module):
+    width: int
+    stride: int
+    half: bool
+
+    @nn.compact
+    def __call__(self, x: Array, training: bool) -> Array:
+        conv = partial(Conv, self.width, 3, half=self.half)
+        y = nn.relu(batch_norm(conv(self.stride, name="conv1")(x), training, "bn1"))
+        y = batch_norm(conv(name="conv2")(y), training, "bn2")
+        if self.stride > 1:
+            zeros = (self.width - x.shape[-1]) // 2
+            x = jnp.pad(x[:, :: self.stride, :: self.stride], ((0, 0), (0, 0), (0, 0), (zeros, zeros)))
+        return nn.relu(x + y)
+
+
+class Bottleneck(nn.Module):
+    width: int
+    stride: int
+    half: bool
+
+    @nn.compact
+    def __call__(self, x: Array, training: bool) -> Array:
+        conv = partial(Conv, half=self.half, kernel_init=kaiming_fan_out)
+        y = nn.relu(batch_norm(conv(self.width, 1, name="conv1")(x), training, "bn1"))
+        y = nn.relu(batch_norm(conv(self.width, 3, self.stride, name="conv2")(y), training, "bn2"))
+        y = batch_norm(conv(4 * self.width, 1, name="conv3")(y), training, "bn3")
+        if x.shape != y.shape:
+            x = batch_norm(conv(4 * self.width, 1, self.stride, name="downsample_0")(x), training, "downsample_1")
+        return nn.relu(x + y)
+
+
+class Stages(nn.Module):
+    """Each stage after the first halves the resolution and doubles the width; the mean over positions comes out."""
+
+    block: type[BasicBlock] | type[Bottleneck]
+    depths: tuple[int, ...]
+    remat: bool
+    half: bool
+
+    @nn.compact
+    def __call__(self, x: Array, training: bool, keys: Array | None) -> Array:
+        block = nn.remat(self.block, static_argnums=(2,)) if self.remat else self.block
+        width = x.shape[-1]
+        for stage, depth in enumerate(self.depths):
+            for i in range(depth):
+                stride = 2 if stage > 0 and i == 0 else 1
+                x = block(width * 2**stage, stride, self.half, name=f"layer{stage + 1}_{i}")(x, training)
+        return x.mean((1, 2), dtype=jnp.float32)

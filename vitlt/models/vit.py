@@ -1,0 +1,96 @@
+"""DeiT (Touvron et al., 2021): a pre-norm vision transformer with a class token, under timm's names."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+from vitlt.models import kernels
+from vitlt.models.layers import Conv, Dense, layer_norm, small_normal, torch_uniform
+
+
+class PatchEmbed(nn.Module):
+    width: int
+    patch: int
+    stem: str
+    half: bool
+
+    @nn.compact
+    def __call__(self, images: Float[Array, "batch h w 3"], training: bool) -> Float[Array, "batch tokens width"]:
+        batch, side, patch = images.shape[0], images.shape[1] // self.patch, self.patch
+        x = images
+        if self.stem == "conv":  # overlapping convolutions take all but the last halving (Xiao et al., 2021)
+            for i in range(patch.bit_length() - 2 or 1):
+                stride = min(2, patch // 2)
+                x = kernels.gelu(layer_norm(Conv(32 * 2**i, 3, stride, self.half, name=f"conv{i}")(x), f"norm{i}"))
+            patch = 2
+        patches = x.reshape(batch, side, patch, side, patch, -1).swapaxes(2, 3).reshape(batch, side**2, -1)
+        tokens = Dense(self.width, self.half, torch_uniform, name="patch_embed")(patches)
+        cls_token = self.param("cls_token", small_normal, (1, 1, self.width))
+        pos_embed = self.param("pos_embed", small_normal, (1, 1 + side**2, self.width))
+        return jnp.concatenate([jnp.broadcast_to(cls_token, (batch, 1, self.width)), tokens], 1) + pos_embed
+
+
+class Attention(nn.Module):
+    heads: int
+    half: bool
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "batch tokens width"], queries: int) -> Float[Array, "batch queries width"]:
+        batch, tokens, width = x.shape
+        qkv = Dense(3 * width, self.half, name="qkv")(x).reshape(batch, tokens, 3, self.heads, width // self.heads)
+        q, k, v = jnp.unstack(qkv, axis=2)
+        attended = kernels.attention(q[:, :queries], k, v)
+        return Dense(width, self.half, name="proj")(attended.reshape(batch, queries, width))
+
+
+class Mlp(nn.Module):
+    ratio: int
+    half: bool
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        hidden = Dense(self.ratio * x.shape[-1], self.half, name="fc1")(x)
+        return Dense(x.shape[-1], self.half, name="fc2")(kernels.gelu(hidden))
+
+
+class Block(nn.Module):
+    heads: int
+    mlp_ratio: int
+    half: bool
+
+    @nn.compact
+    def __call__(self, x: Array, path_scales: Float[Array, "2 batch 1 1"], queries: int) -> Array:
+        """The block's output for the first `queries` tokens."""
+        attended = Attention(self.heads, self.half, name="attn")(layer_norm(x, "norm1"), queries)
+        x = x[:, :queries] + path_scales[0] * attended
+        return x + path_scales[1] * Mlp(self.mlp_ratio, self.half, name="mlp")(layer_norm(x, "norm2"))
+
+
+class Encoder(nn.Module):
+    depth: int
+    heads: int
+    mlp_ratio: int
+    drop_path: float
+    pool: str
+    half: bool
+
+    @nn.compact
+    def __call__(self, x: Array, training: bool, keys: Array | None) -> Float[Array, "batch width"]:
+        scales = path_scales(keys, self.depth, self.drop_path)
+        for i in range(self.depth):
+            # When the head reads the class token alone, the last block computes no other.
+            queries = 1 if i == self.depth - 1 and self.pool == "token" else x.shape[1]
+            x = Block(self.heads, self.mlp_ratio, self.half, name=f"blocks_{i}")(x, scales[i], queries)
+        return layer_norm(x.mean(1), "norm")
+
+
+def path_scales(keys: Array | None, depth: int, drop_path: float) -> Float[Array, "depth 2 batch 1 1"]:
+    """Stochastic depth: 0 for a dropped branch and 1 / keep for a kept one, dropping more in later blocks."""
+    if keys is None or not drop_path:
+        return jnp.ones((depth, 2, 1, 1, 1))
+    keep = 1 - np.linspace(0, drop_path, depth, dtype=np.float32)[:, None]
+    scales = jax.vmap(lambda key: jax.random.bernoulli(key, keep, (depth, 2)) / keep, out_axes=2)(keys)
+    return scales[..., None, None]

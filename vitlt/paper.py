@@ -1,0 +1,58 @@
+"""The 115 runs of Li, Duggal and Chau, and their published top-1 accuracies. These are only ever shown as the paper's."""
+
+import csv
+from dataclasses import dataclass
+from functools import cache
+from importlib import resources
+
+from ml_collections import ConfigDict
+
+from vitlt.config import load_config
+from vitlt.identity import differences, settings
+
+DATA_SETS = {  # name: the config and its words
+    "CIFAR-10": ("cifar10_lt", "rho=1"),
+    "CIFAR-10 ρ=10": ("cifar10_lt", "rho=10"),
+    "CIFAR-10 ρ=100": ("cifar10_lt", "rho=100"),
+    "CIFAR-100": ("cifar100_lt", "rho=1"),
+    "CIFAR-100 ρ=10": ("cifar100_lt", "rho=10"),
+    "CIFAR-100 ρ=100": ("cifar100_lt", "rho=100"),
+    "ImageNet": ("imagenet", ""),
+    "ImageNet-LT": ("imagenet_lt", ""),
+}
+
+
+@dataclass(frozen=True)
+class PaperRun:
+    config: str
+    words: tuple[str, ...]
+    top1: float
+    tables: tuple[int, ...]
+
+    @property
+    def spec(self) -> str:
+        return f"{self.config}:{','.join(self.words)}"
+
+
+@cache
+def paper_runs() -> list[PaperRun]:
+    runs = []
+    for row in csv.DictReader((resources.files("vitlt") / "paper_results.csv").read_text().splitlines()):
+        imagenet = row["dataset"] == "imagenet"
+        config = "imagenet" if imagenet and row["rho"] == "1" else f"{row['dataset']}_lt"
+        method = row["method"] + ("" if row["method"] == "rw" else row["start_epoch"])
+        words = [row["model"], method, "" if imagenet else f"rho={row['rho']}", row["beta"] and f"beta={row['beta']}"]
+        runs.append(PaperRun(config, tuple(filter(None, words)), float(row["top1"]), tuple(map(int, row["tables"].split()))))
+    return runs
+
+
+@cache
+def _settings(spec: str) -> dict[str, object]:
+    return settings(load_config(spec), without=("seed", "precision"))
+
+
+def paper_figure(config: ConfigDict) -> float | None:
+    """The published accuracy, if `config` is one of the paper's runs, with any seed."""
+    ours = settings(config, without=("seed", "precision"))
+    alike = (run for run in paper_runs() if run.words[0] == config.model.name and run.config.startswith(config.data.source))
+    return next((run.top1 for run in alike if not differences(ours, _settings(run.spec))), None)

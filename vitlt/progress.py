@@ -1,0 +1,59 @@
+"""A progress bar on a terminal, and a plain line now and then when piped. Silent unless logging is at INFO."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+log = logging.getLogger(__name__)
+Item = TypeVar("Item")
+SECONDS_BETWEEN_LINES = 15
+
+
+@contextmanager
+def progress_bar(title: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
+    """Yields `update(done, status="")`."""
+    if not (log.isEnabledFor(logging.INFO) and sys.stderr.isatty()):
+        yield _plain_lines(title, total)
+        return
+    columns = [
+        TextColumn("{task.description}", markup=False),
+        BarColumn(20),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[status]}", markup=False),
+        TimeRemainingColumn(),
+    ]
+    with Progress(*columns, console=Console(stderr=True), transient=True, speed_estimate_period=120) as bar:
+        task = bar.add_task(title, total=total, completed=done, status="")
+        yield lambda done, status="": bar.update(task, completed=done, status=status)
+
+
+def _plain_lines(title: str, total: int) -> Callable[..., None]:
+    first: list[tuple[float, int]] = []  # the pace is taken from the first update on, which leaves out start-up
+    printed = time.monotonic()
+
+    def update(done: int, status: str = "") -> None:
+        nonlocal printed
+        now = time.monotonic()
+        first[:] = first or [(now, done)]
+        began, done_then = first[0]
+        if now - printed >= SECONDS_BETWEEN_LINES:
+            printed = now
+            pace = (now - began) / (done - done_then) if done > done_then else None
+            left = f"{timedelta(seconds=round(pace * (total - done)))} left" if pace else ""
+            log.info("  ".join(filter(None, [title, f"{done / total:.0%}", status, left])))
+
+    return update
+
+
+def track(items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
+    with progress_bar(title, total) as update:
+        for done, item in enumerate(items, 1):
+            yield item
+            update(done)

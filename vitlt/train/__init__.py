@@ -1,0 +1,1 @@
+"""One run: its plan, its state, its step and its loop."""
