@@ -1,9 +1,7 @@
 """What differs between a CPU and a GPU outside the layers: precision, compiler options, loops and memory."""
 
-import ctypes
 import logging
 import os
-import platform
 import shutil
 from collections.abc import Callable
 from functools import cache
@@ -13,6 +11,7 @@ from typing import Any
 import jax
 import psutil
 
+from vitlt import heap
 from vitlt.paths import cache_folder
 
 log = logging.getLogger(__name__)
@@ -70,17 +69,23 @@ def describe_devices() -> str:
     return kind if len(devices) == 1 else f"{len(devices)} x {kind}"
 
 
+def has_nvidia_gpu() -> bool:
+    """Known without starting JAX."""
+    return any(Path("/dev").glob("nvidia[0-9]*")) or Path("/dev/dxg").exists() and bool(shutil.which("nvidia-smi"))
+
+
 def tune_process() -> None:
-    """Settings for the whole process. The commands call this; importing vitlt never does."""
+    """Settings for the whole process, to make before JAX starts. The commands call this; importing vitlt never does."""
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
-    if on_cpu() and platform.libc_ver()[0] == "glibc":
-        # XLA allocates its scratch memory anew for each step. Left alone, glibc hands it back to the
-        # kernel in between, and the page faults cost ResNet-32 two fifths of its time.
-        trim_threshold, mmap_max, arena_max = -1, -4, -8
-        for option, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
-            ctypes.CDLL(None).mallopt(option, value)
-    if on_cpu() and shutil.which("nvidia-smi") and Path("/dev/nvidia0").exists():
-        log.warning("This machine has an NVIDIA GPU that JAX is not using. Install it with: pip install 'jax[cuda13]' "
-                    "(vitlt's cuda13 extra; cuda12 for a driver older than 580).")
+    if os.environ.get("JAX_PLATFORMS") == "cpu" or not has_nvidia_gpu():
+        heap.keep_freed_memory()
+
+
+def warn_of_unused_gpu() -> None:
+    if on_cpu() and has_nvidia_gpu() and os.environ.get("JAX_PLATFORMS") != "cpu":
+        log.warning(
+            "This machine has an NVIDIA GPU that JAX is not using. Install vitlt's cuda13 extra (cuda12 for a "
+            "driver older than 580), or: pip install 'jax[cuda13]'"
+        )

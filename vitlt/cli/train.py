@@ -37,10 +37,11 @@ def train(arguments: argparse.Namespace) -> None:
     from vitlt.train import run as training
     from vitlt.train.plan import Plan
 
+    backend.tune_process()
     sharding.join_processes(arguments.coordinator, arguments.processes, arguments.process_id)
     if not sharding.is_primary():
         logging.getLogger("vitlt").setLevel(logging.ERROR)
-    backend.tune_process()
+    backend.warn_of_unused_gpu()
     workdir = Path(arguments.workdir or Path("runs") / folder_name(config))
     plan = Plan(config, training.dataset_for(config, arguments.data_dir))
     run = training.train(

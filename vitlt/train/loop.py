@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from vitlt import backend, checkpoint, sharding
+from vitlt import backend, checkpoint, heap, sharding
 from vitlt.errors import Diverged, Interrupted
 from vitlt.progress import progress_bar
 from vitlt.rundir import RunDir
@@ -91,6 +91,7 @@ class Loop:
                 self._pending.append((span, steps, sums))
                 # A GPU is kept busy by reading results late. A CPU gains nothing by it, and answers Ctrl-C later.
                 self._catch_up(leave=0 if backend.on_cpu() else 2)
+                heap.release_stranded_memory()
                 if steps.start == 0:
                     self._pause(partial(self._log_samples, spec, constants, batch))
                 if self.step in plan.evaluation_steps:
