@@ -4,17 +4,17 @@ import logging
 import os
 import signal
 import sys
-import warnings
 from collections.abc import Sequence
 
 from vitlt.cli import parse
 from vitlt.errors import Interrupted, UserError
+from vitlt.progress import show_messages
 
 log = logging.getLogger("vitlt")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    _set_up_messages()
+    show_messages()
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
         return arguments.command(arguments) or 0
@@ -33,21 +33,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         log.error("error: %s. Nothing finished is lost: fix that, and run the command again.", error)
         return 1
-
-
-class _CurrentStderr(logging.Handler):
-    """Looks the stream up for each message, since a progress bar redirects it to print above itself."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr, flush=True)
-
-
-def _set_up_messages() -> None:
-    log.handlers, log.propagate = [_CurrentStderr()], False
-    log.setLevel(logging.INFO)
-    logging.getLogger("absl").setLevel(logging.CRITICAL)  # orbax narrates every save and restore
-    warnings.filterwarnings("ignore", module="PIL")  # what matters about an image is reported by name
-    os.environ.setdefault("NO_GCE_CHECK", "true")  # or tensorflow-datasets may probe a cloud metadata server
 
 
 if __name__ == "__main__":

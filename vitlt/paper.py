@@ -10,17 +10,6 @@ from ml_collections import ConfigDict
 from vitlt.config import load_config
 from vitlt.identity import differences, settings
 
-DATA_SETS = {  # name: the config and its words
-    "CIFAR-10": ("cifar10_lt", "rho=1"),
-    "CIFAR-10 ρ=10": ("cifar10_lt", "rho=10"),
-    "CIFAR-10 ρ=100": ("cifar10_lt", "rho=100"),
-    "CIFAR-100": ("cifar100_lt", "rho=1"),
-    "CIFAR-100 ρ=10": ("cifar100_lt", "rho=10"),
-    "CIFAR-100 ρ=100": ("cifar100_lt", "rho=100"),
-    "ImageNet": ("imagenet", ""),
-    "ImageNet-LT": ("imagenet_lt", ""),
-}
-
 
 @dataclass(frozen=True)
 class PaperRun:

@@ -1,8 +1,10 @@
 """Where vitlt keeps things outside a run folder, and how it writes a file that must not be half there."""
 
+import io
 import os
 from pathlib import Path
 
+import numpy as np
 import platformdirs
 
 
@@ -25,3 +27,13 @@ def write_whole(path: Path, content: str | bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
+    np.savez_compressed(buffer := io.BytesIO(), allow_pickle=False, **arrays)
+    write_whole(path, buffer.getvalue())
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with np.load(path, allow_pickle=False) as arrays:
+        return dict(arrays)

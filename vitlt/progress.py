@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -14,12 +15,31 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 SECONDS_BETWEEN_LINES = 15
+_bars = True
+
+
+class _CurrentStderr(logging.Handler):
+    """Looks the stream up for each message, since a progress bar redirects it to print above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+def show_messages(bars: bool = True) -> None:
+    """Sets up logging for a command's process. Workers that share a terminal do without bars."""
+    global _bars
+    _bars = bars
+    ours = logging.getLogger("vitlt")
+    ours.handlers, ours.propagate = [_CurrentStderr()], False
+    ours.setLevel(logging.INFO)
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # orbax narrates every save and restore
+    warnings.filterwarnings("ignore", module="PIL")  # what matters about an image is reported by name
 
 
 @contextmanager
 def progress_bar(title: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
     """Yields `update(done, status="")`."""
-    if not (log.isEnabledFor(logging.INFO) and sys.stderr.isatty()):
+    if not (_bars and log.isEnabledFor(logging.INFO) and sys.stderr.isatty()):
         yield _plain_lines(title, total)
         return
     columns = [

@@ -1,6 +1,5 @@
 """The run folder: its files, their formats and its lock. `docs/runs.md` describes them for users."""
 
-import io
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from ml_collections import ConfigDict
 from vitlt.config.fields import from_json
 from vitlt.errors import UserError, itemise
 from vitlt.identity import differences, settings
-from vitlt.paths import write_whole
+from vitlt.paths import read_arrays, write_arrays, write_whole
 
 FORMAT_VERSION = 1
 Row = dict[str, Any]
@@ -76,6 +75,11 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
+def require_empty(folder: Path) -> None:
+    if any(not entry.name.startswith(".") for entry in folder.iterdir()):
+        raise UserError(f"{folder} has other files in it. Use an empty or new --workdir.")
+
+
 class RunDir:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
@@ -99,16 +103,22 @@ class RunDir:
             raise UserError(f"{self.path} {cause}.")
         return Record(from_json(saved["config"]), saved["ingredients"], DataRecord(**saved["data"]), saved["steps_per_epoch"])
 
-    def claim(self, record: Record) -> None:
+    def claim(self, record: Record, train_digests: np.ndarray | None = None) -> None:
         """Makes this the folder of the run that `record` describes, unless it holds anything else."""
         if self.started:
             if found := record.differences_from(self.record()):
                 raise UserError(itemise(f"{self.path} holds a different run. Use another --workdir. Differences", found))
-        elif any(not entry.name.startswith(".") for entry in self.path.iterdir()):
-            raise UserError(f"{self.path} has other files in it. Use an empty or new --workdir.")
         else:
+            require_empty(self.path)
             saved = vars(record) | {"config": record.config.to_dict(), "data": asdict(record.data)}
             write_json(self.path / "config.json", {"format_version": FORMAT_VERSION} | saved)
+        if train_digests is not None and not (self.path / "trained_on.npz").exists():
+            write_arrays(self.path / "trained_on.npz", {"digests": train_digests})
+
+    def train_digests(self) -> np.ndarray:
+        """Of the files that the run trained on, so that a later evaluation can leave them out."""
+        path = self.path / "trained_on.npz"
+        return read_arrays(path)["digests"] if path.exists() else np.zeros(0, np.uint64)
 
     def checkpoint_steps(self) -> list[int]:
         return sorted(int(entry.name) for entry in self.checkpoints.glob("*") if entry.name.isdecimal())
@@ -133,11 +143,9 @@ class RunDir:
         return read_json(self.path / "result.json")
 
     def predictions(self) -> dict[str, np.ndarray]:
-        with np.load(self.path / "predictions.npz") as arrays:
-            return dict(arrays)
+        return read_arrays(self.path / "predictions.npz")
 
     def write_result(self, result: Row, predictions: dict[str, np.ndarray]) -> None:
         """`result.json` goes last: it marks the run as finished."""
-        np.savez_compressed(buffer := io.BytesIO(), allow_pickle=False, **predictions)
-        write_whole(self.path / "predictions.npz", buffer.getvalue())
+        write_arrays(self.path / "predictions.npz", predictions)
         write_json(self.path / "result.json", result)

@@ -4,11 +4,11 @@ import argparse
 from collections.abc import Sequence
 
 from vitlt import __version__
-from vitlt.cli import train
+from vitlt.cli import apply, fit, study, train
 from vitlt.cli.flags import Parser, split_overrides
 from vitlt.errors import UserError
 
-_COMMANDS = (train,)
+_COMMANDS = (train, study, fit, apply)
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -23,7 +23,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     arguments = parser.parse_args(others)
     if overrides and "overrides" not in arguments:
         raise UserError(f"--config.{next(iter(overrides))} has no effect on this command. Drop it.")
-    if getattr(arguments, "skip_unreadable", False):
+    if "overrides" in arguments and arguments.skip_unreadable:
         overrides["data.skip_unreadable"] = "True"
     arguments.overrides = overrides
     return arguments

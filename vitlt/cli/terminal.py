@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from vitlt.text import percent, printable
+
 
 def print_pairs(pairs: Sequence[tuple[str, str]]) -> None:
     width = max(len(name) for name, _ in pairs)
@@ -19,13 +21,9 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
     for i, name in enumerate(header):
         table.add_column(name, justify="right" if i else "left", overflow="fold")
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(printable, row))
     print(f"\n{title}", flush=True)
     Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 400).print(table)
-
-
-def percent(value: float | None) -> str:
-    return "-" if value is None else f"{100 * value:.1f}"
 
 
 def print_scores(title: str, scores: Mapping[str, Any], paper: float | None = None) -> None:

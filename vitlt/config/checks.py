@@ -100,7 +100,11 @@ _GIVEN = "given"
 def remember_given(config: ConfigDict, paths: Iterable[str]) -> None:
     """Notes the fields that the user set by name, which must not turn out to have no effect."""
     with config.unlocked():
-        config[_GIVEN] = (*config.get(_GIVEN, ()), *paths)
+        config[_GIVEN] = (*given_fields(config), *paths)
+
+
+def given_fields(config: ConfigDict) -> tuple[str, ...]:
+    return config.get(_GIVEN, ())
 
 
 def resolve(config: ConfigDict) -> ConfigDict:

@@ -3,6 +3,7 @@
 import runpy
 import sys
 from collections.abc import Mapping
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,16 @@ from vitlt.config.values import parse_value
 from vitlt.errors import UserError, suggestion
 
 
+@cache
+def _shipped_folder() -> Path:
+    """`configs/` in a checkout; a wheel has it inside the package."""
+    package = Path(str(resources.files("vitlt"))).resolve()
+    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+
+
+@cache
 def shipped_configs() -> dict[str, Path]:
-    """By bare name. They are in `configs/` in a checkout, and inside the package in a wheel."""
-    package = Path(str(resources.files("vitlt")))
-    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
-    return {path.stem: path for path in sorted(folder.glob("*.py"))}
+    return {path.stem: path for path in sorted(_shipped_folder().glob("*.py"))}
 
 
 def split_spec(spec: str) -> tuple[Path, str]:
@@ -36,6 +42,15 @@ def split_spec(spec: str) -> tuple[Path, str]:
 
 def run_file(path: Path) -> dict[str, Any]:
     """The names that a config file defines. It may import the modules beside it."""
+    return _shipped_names(path) if path.parent == _shipped_folder() else _names(path)
+
+
+@cache
+def _shipped_names(path: Path) -> dict[str, Any]:
+    return _names(path)
+
+
+def _names(path: Path) -> dict[str, Any]:
     sys.path.append(str(path.parent))
     try:
         return runpy.run_path(str(path))
@@ -45,18 +60,18 @@ def run_file(path: Path) -> dict[str, Any]:
         sys.path.pop()
 
 
-def override(config: ConfigDict, overrides: Mapping[str, str]) -> None:
-    assign(config, {path: parse_value(path, text) for path, text in overrides.items()})
-    remember_given(config, overrides)
+def unchecked_config(spec: str) -> ConfigDict:
+    path, words = split_spec(spec)
+    names = run_file(path)
+    if "get_config" not in names:
+        cure = "Run it with `vitlt study`." if "TABLES" in names else "Define get_config(words) in it."
+        raise UserError(f"{path.name} does not describe a single run. {cure}")
+    return names["get_config"](words)
 
 
 def load_config(spec: str, overrides: Mapping[str, str] | None = None) -> ConfigDict:
     """The checked config for `--config=spec` and any `--config.path=text`."""
-    path, words = split_spec(spec)
-    names = run_file(path)
-    if "get_config" not in names:
-        cure = "Run it with `vitlt study`." if "get_study" in names else "Define get_config(words) in it."
-        raise UserError(f"{path.name} does not describe a single run. {cure}")
-    config = names["get_config"](words)
-    override(config, overrides or {})
+    config = unchecked_config(spec)
+    assign(config, {path: parse_value(path, text) for path, text in (overrides or {}).items()})
+    remember_given(config, overrides or {})
     return resolve(config)

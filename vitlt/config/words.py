@@ -23,7 +23,7 @@ words, in any order after the colon:
   recipe     native (a ViT at 32 px)  pretrained (fine-tune ImageNet weights)  best
   data       equal_size (balanced, with as many images as rho leaves)  val (hold out a tenth)
   values     rho=100  beta=0.999  epochs=30  seed=1  tau=1  distill=RUN
-Any other field: --config.optim.lr=0.05"""
+Any other field: the word optim.lr=0.05, or the flag --config.optim.lr=0.05"""
 
 _VALUES = {"rho": "data.rho", "beta": "reweight.beta", "epochs": "epochs", "seed": "seed", "distill": "distill.teacher"}
 _START = object()  # stands for the word's start epoch
@@ -61,7 +61,7 @@ def model_words() -> list[str]:
 
 
 def split_words(words: str) -> list[str]:
-    return [word.strip() for word in words.split(",") if word.strip()]
+    return [word.strip() for word in re.split(r",(?![^(]*\))", words) if word.strip()]  # (30,60) stays whole
 
 
 def build(words: str, *, source: str, model: str, rho: float | None = None) -> ConfigDict:
@@ -86,7 +86,7 @@ def build(words: str, *, source: str, model: str, rho: float | None = None) -> C
     for word in sorted(given, key=lambda word: word.startswith("tau=")):
         if word in models or word in _RECIPE_WORDS:
             continue
-        fields = _fields_of(word, config)
+        fields = fields_of(word, config)
         for path in fields:
             if path in setters:
                 raise UserError(f"'{setters[path]}' and '{word}' both set {path}. Keep one.")
@@ -105,11 +105,12 @@ def _check_recipe_words(given: Iterable[str], model: str, source: str) -> None:
         raise UserError("'best' trains a built-in model from scratch. Drop it, or the word that it conflicts with.")
 
 
-def _fields_of(word: str, config: ConfigDict) -> Fields:
+def fields_of(word: str, config: ConfigDict) -> Fields:
+    """What a word sets. Models and recipes are chosen before this, by `build`."""
     name, equals, text = word.partition("=")
     values = _VALUES | {"tau": "correct.tau" if config.correct.kind else "loss.tau"}
-    if equals and name in values:
-        return {values[name]: parse_value(values[name], text)}
+    if equals and (name in values or "." in name or name in config):
+        return {values.get(name, name): parse_value(values.get(name, name), text)}
     if word in registry.LOSSES:
         return {"loss.name": word}
 

@@ -1,7 +1,6 @@
 """Reads every image once before training: is it there, does it decode, how large is it, and what is its digest."""
 
 import hashlib
-import io
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,7 +10,7 @@ import numpy as np
 
 from vitlt.data.dataset import Dataset, Split
 from vitlt.data.images import Unreadable, decode, open_image, upright_shape
-from vitlt.paths import cache_folder, write_whole
+from vitlt.paths import cache_folder, read_arrays, write_arrays
 from vitlt.progress import progress_bar
 
 _CHUNK = 64
@@ -59,13 +58,12 @@ def _examine_once(dataset: Dataset, split: Split, stamps: np.ndarray | None, tit
         key = hashlib.sha256(_CACHE_VERSION + os.fsencode("\0".join(split.names)) + stamps.tobytes()).hexdigest()
         cache = cache_folder() / "surveys" / f"{key[:32]}.npz"
         if cache.exists():
-            found = dict(np.load(cache))
+            found = read_arrays(cache)
         else:
             found = _examine(dataset, split.names, title)
-            np.savez(buffer := io.BytesIO(), allow_pickle=False, **found)
             with suppress(OSError):  # a read-only home only costs time
                 cache.parent.mkdir(parents=True, exist_ok=True)
-                write_whole(cache, buffer.getvalue())
+                write_arrays(cache, found)
     return replace(split, shapes=found["shapes"], digests=found["digests"]), found["faults"]
 
 

@@ -1,6 +1,7 @@
 """A data set that tensorflow-datasets has already prepared as ArrayRecord files. It is read without TensorFlow."""
 
 import json
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ def find_prepared(folder: Path, name: str | None = None) -> Path | None:
 
 
 def read_prepared(folder: Path) -> Dataset:
+    os.environ.setdefault("NO_GCE_CHECK", "true")  # or it may probe a cloud metadata server
     import tensorflow_datasets as tfds  # slow to import
     from tensorflow_datasets.core.utils import gcs_utils
 

@@ -19,7 +19,7 @@ from vitlt.rundir import RunDir
 from vitlt.train import feed, program, results
 from vitlt.train.logs import Logs
 from vitlt.train.plan import Plan, Span
-from vitlt.train.signals import stop_requests
+from vitlt.signals import stop_requests
 from vitlt.train.state import State, entered, to_tree
 from vitlt.train.step import Batch, Constants, StepSpec, Teacher, examples_at
 

@@ -42,25 +42,27 @@ def train(
     donors: Sequence[RunDir] = (),
     announce: Callable[[Plan, str], None] = lambda plan, loading: None,
     title: str = "Training",
+    variables: Variables | None = None,
 ) -> RunDir:
     """Trains to the end and writes the result, or stops with a checkpoint.
 
     `until`, and the times at which to `keep` a checkpoint, are fractions of the main schedule. The run starts
     from a checkpoint in one of `donors` if that is the same computation, and further on than its own.
+    `variables` replace the weights that it would otherwise start with.
     """
     run, primary = RunDir(workdir), sharding.is_primary()
     program.check_batch(plan)
     teacher, teacher_variables = _teacher(plan)
-    # Before the folder is claimed, so that weights which cannot be had leave nothing behind.
-    variables = initial_variables(plan) if plan.config.model.pretrained and not run.checkpoint_steps() else None
+    if variables is None and plan.config.model.pretrained and not run.checkpoint_steps():
+        variables = initial_variables(plan)  # before the folder is claimed, so that a failure leaves nothing behind
     with locked(run.path) if primary else nullcontext():
         kept = {span.start for span in plan.spans[1:]} | {step_at(time, plan.main_steps) for time in keep}
         target = plan.total_steps if until is None else min(step_at(until, plan.main_steps), plan.total_steps)
         tree = None
         if primary:
-            run.claim(record_of(plan, feed.choose_loading(plan)))
+            run.claim(record_of(plan, feed.choose_loading(plan)), plan.dataset.train.digests)
             tree = checkpoint.restore_newest(run, set_aside=True)
-            tree = fork.adopt(run, donors, int(tree["step"]) if tree else 0, kept) or tree
+            tree = fork.adopt(run, donors, int(tree["step"]) if tree else 0, target, kept) or tree
         sharding.any_process(False)
         if not primary:
             tree = checkpoint.restore_newest(run, set_aside=False)
@@ -69,7 +71,7 @@ def train(
         if run.finished and step == plan.total_steps:
             return run
         if step:
-            log.info("%s: going on from step %d of %d.", title, step, plan.total_steps)
+            log.info("Going on from step %d of %d.", step, plan.total_steps)
 
         state = from_tree(tree, plan) if tree else initial_state(plan, variables or initial_variables(plan))
         logs = Logs(run if primary else None, step, plan.dataset.classes)

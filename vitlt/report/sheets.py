@@ -1,0 +1,85 @@
+"""What a report holds, before it takes any format."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from vitlt.metrics import Predictions
+from vitlt.phases import phases_of
+from vitlt.rundir import Record, Row, RunDir
+
+
+@dataclass
+class Sheet:
+    """A table of plain text."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Series:
+    """One method: a run for each seed that has started."""
+
+    label: str
+    runs: list[RunDir]
+
+    @cached_property
+    def record(self) -> Record:
+        return self.runs[0].record()
+
+    @cached_property
+    def results(self) -> list[Row]:
+        return [run.result() for run in self.runs if run.finished]
+
+    @cached_property
+    def predictions(self) -> Predictions:
+        """Of all seeds together."""
+        saved = [run.predictions() for run in self.runs if run.finished]
+        return Predictions(*(np.concatenate([each[name] for each in saved]) for name in ("labels", "predicted", "confidence")))
+
+    def mean(self, name: str) -> np.ndarray:
+        """Over seeds. A missing value is NaN."""
+        return np.array([result[name] for result in self.results], float).mean(0)
+
+    @property
+    def phase_epochs(self) -> list[float]:
+        return [phase.start * self.record.config.epochs for phase in phases_of(self.record.config)[1:]]
+
+
+@dataclass
+class Group:
+    """Methods that are plotted together."""
+
+    title: str
+    series: list[Series]
+    per_class: Sheet | None = None
+
+    @property
+    def finished(self) -> list[Series]:
+        return [series for series in self.series if series.results]
+
+    @property
+    def head_to_tail(self) -> np.ndarray:
+        counts = np.sum([series.record.data.train_counts for series in self.series], axis=0)
+        return np.argsort(-counts, kind="stable")
+
+
+@dataclass
+class Section:
+    title: str
+    sheets: list[Sheet]
+    groups: list[Group]
+    key: tuple[str, str] | None = None
+    pictures: list[tuple[bytes, str]] = field(default_factory=list)  # a JPEG and its caption
+
+
+@dataclass
+class Report:
+    title: str
+    sections: list[Section]
+    records: dict[str, list[dict[str, Any]]]  # the figures at full precision, by CSV file

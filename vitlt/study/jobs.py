@@ -1,0 +1,78 @@
+"""A branch of the tree as work that any process can do."""
+
+import logging
+import traceback
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from vitlt.config.fields import from_json, spec_from
+from vitlt.config.files import run_file
+from vitlt.config.recipes import DEFERRED_START
+from vitlt.data.load import DataSpec, load_dataset
+from vitlt.errors import Interrupted, UserError
+from vitlt.naming import folder_name
+from vitlt.study.manifest import StudyDir
+
+log = logging.getLogger(__name__)
+
+cached_dataset = lru_cache(maxsize=4)(load_dataset)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    study: Path
+    files: tuple[Path, ...]
+    data_dir: Path
+    runs: tuple[str, ...]  # that wait for this job; it trains in the first one's folder
+    config: dict[str, Any]
+    until: float | None
+    forks: tuple[float, ...]  # where this run must keep a checkpoint for others
+    title: str
+
+    def attempt(self) -> bool:
+        """Whether it succeeded. A failure is recorded for every run that it blocks."""
+        try:
+            self._train()
+        except Interrupted:
+            raise
+        except UserError as error:
+            self.fail(str(error))
+        except Exception as error:  # such as a user's loss that raises, or a GPU out of memory
+            self.fail(f"{type(error).__name__}: {error}", traceback.format_exc())
+        else:
+            return True
+        return False
+
+    def fail(self, cause: str, detail: str = "") -> None:
+        log.error("%s failed: %s", self.runs[0], cause)
+        folder = StudyDir(self.study)
+        folder.set_failure(self.runs[0], f"{cause}\n\n{detail}".strip())
+        for name in self.runs[1:]:
+            folder.set_failure(name, f"Blocked by the training that it shares with {self.runs[0]}.")
+
+    def _train(self) -> None:
+        from vitlt.train.plan import Plan  # a process that only hands out jobs must not start JAX
+        from vitlt.train.run import train
+
+        folder, config = StudyDir(self.study), from_json(self.config)
+        if folder_name(config) != self.runs[0]:
+            raise UserError("Its code, weights or teacher changed after the study was planned. Start the study again.")
+        train(
+            Plan(config, cached_dataset(spec_from(DataSpec, config.data), self.data_dir)),
+            folder.run(self.runs[0]).path,
+            until=self.until,
+            keep=(*self.forks, DEFERRED_START),  # a later study in this folder will most likely fork there
+            donors=[run for run in folder.all_runs() if f"-seed{config.seed}-" in run.path.name],
+            title=self.title,
+        )
+
+
+def prepare_worker(files: tuple[Path, ...]) -> None:
+    """What the command did for its own process."""
+    from vitlt import backend
+
+    backend.tune_process()
+    for file in files:
+        run_file(file)

@@ -1,0 +1,89 @@
+"""Executors for one machine: in this process, or with a worker process for each GPU."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+
+from vitlt.errors import Interrupted
+from vitlt.progress import show_messages
+from vitlt.signals import stop_requests
+from vitlt.study.jobs import prepare_worker
+from vitlt.study.run import Work
+
+log = logging.getLogger(__name__)
+
+
+def in_turn(work: list[Work]) -> None:
+    for item in work:
+        log.info(item.job.title)
+        if item.job.attempt():
+            in_turn(item.then)
+
+
+def visible_gpus() -> list[str]:
+    """Counted in another process, since starting JAX here would take every GPU's memory from the workers."""
+    count = "import jax; print(jax.device_count() if jax.default_backend() == 'gpu' else 0)"
+    environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    found = subprocess.run([sys.executable, "-c", count], capture_output=True, text=True, env=environment).stdout.split()
+    gpus = int(found[-1]) if found else 0
+    return os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus)))).split(",")[:gpus]
+
+
+def _start_worker(gpu: str | None, files: tuple[Path, ...]) -> None:
+    if gpu is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on, as SIGTERM
+    show_messages(bars=False)
+    prepare_worker(files)
+
+    def die_with_parent() -> None:  # or a killed study's workers would keep its runs locked
+        parent = multiprocessing.parent_process()
+        assert parent is not None
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=die_with_parent, daemon=True).start()
+
+
+def in_parallel(gpus: list[str | None], work: list[Work]) -> None:
+    """A worker for each of `gpus`. It lives for the whole study, so what it has compiled is used again."""
+    if not work:
+        return
+
+    def worker(slot: int) -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker, (gpus[slot], work[0].job.files))
+
+    workers = [worker(slot) for slot in range(len(gpus))]
+    ready, idle, stopping = list(work), list(range(len(gpus))), False
+    running: dict[Future[bool], tuple[Work, int]] = {}
+    with stop_requests() as signals:
+        while running or (ready and not signals):
+            while ready and idle and not signals:
+                item, slot = ready.pop(0), idle.pop(0)
+                log.info(item.job.title)
+                running[workers[slot].submit(item.job.attempt)] = item, slot
+            if signals and not stopping:
+                stopping = True
+                for child in multiprocessing.active_children():
+                    child.terminate()
+            for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
+                item, slot = running.pop(future)
+                idle.append(slot)
+                if isinstance(future.exception(), BrokenProcessPool) and not signals:
+                    item.job.fail("Its process died, perhaps for lack of memory.")
+                    workers[slot] = worker(slot)
+                elif future.exception() is None and future.result():
+                    ready[:0] = item.then
+                elif future.exception() and not signals:
+                    item.job.fail(f"Its process was stopped: {future.exception()!r}.")
+    for each in workers:
+        each.shutdown()
+    if signals:
+        raise Interrupted(signals[0])

@@ -1,0 +1,73 @@
+"""The study folder: `study.json` says which run in `runs/` fills each cell, and `failures/` why some did not."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from vitlt.paths import write_whole
+from vitlt.rundir import FORMAT_VERSION, RunDir, read_json, require_empty, write_json
+from vitlt.study.tables import Claim, Finding
+
+
+@dataclass
+class CellRecord:
+    row: str
+    column: str
+    model: str
+    data: str
+    rho: float | None
+    runs: dict[str, str]  # seed: folder name. Empty until a choice between candidates is made.
+    paper: float | None = None
+    candidates: dict[str, list[str]] = field(default_factory=dict)  # words: folder names, trained with validation
+    chosen: str | None = None
+
+
+@dataclass
+class TableRecord:
+    title: str
+    words: str
+    cells: list[CellRecord]
+    departures: list[str]  # from the paper's setting
+    findings: list[Finding]
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "TableRecord":
+        findings = [Finding(f["text"], [Claim(**claim) for claim in f["claims"]]) for f in saved["findings"]]
+        return cls(**saved | {"cells": [CellRecord(**cell) for cell in saved["cells"]], "findings": findings})
+
+
+class StudyDir:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+
+    @property
+    def started(self) -> bool:
+        return (self.path / "study.json").is_file()
+
+    def run(self, name: str) -> RunDir:
+        return RunDir(self.path / "runs" / name)
+
+    def all_runs(self) -> list[RunDir]:
+        return [RunDir(path) for path in sorted(self.path.glob("runs/*"))]
+
+    def tables(self) -> list[TableRecord]:
+        return [TableRecord.from_json(saved) for saved in read_json(self.path / "study.json")["tables"]]
+
+    def add_tables(self, tables: list[TableRecord]) -> None:
+        """Earlier studies' tables stay, unless one of these has the same title and words."""
+        if not self.started:
+            require_empty(self.path)
+        known = {(table.title, table.words): table for table in [*(self.tables() if self.started else []), *tables]}
+        write_json(self.path / "study.json", {"format_version": FORMAT_VERSION, "tables": list(map(asdict, known.values()))})
+
+    def failure(self, name: str) -> str | None:
+        path = self.path / "failures" / f"{name}.txt"
+        return path.read_text("utf-8") if path.exists() else None
+
+    def set_failure(self, name: str, cause: str | None) -> None:
+        path = self.path / "failures" / f"{name}.txt"
+        if cause is None:
+            path.unlink(missing_ok=True)
+        else:
+            path.parent.mkdir(exist_ok=True)
+            write_whole(path, cause)
