@@ -11,6 +11,8 @@ TABLES = [
         "Table 1: the cost of imbalance",
         rows={"CNN": "cnn", "ViT": "vit"},
         columns=("cifar10,rho=1", *CIFAR10_LT, "cifar100,rho=1", *CIFAR100_LT, "imagenet", *IMAGENET_LT),
-        findings=[Finding("The ViT loses more to imbalance than the CNN", [Claim({"ViT": 1, "CNN": -1}, of_loss=True)])],
+        findings=[
+            Finding("The ViT loses more to imbalance than the CNN", [Claim({"ViT": 1, "CNN": -1}, of_loss=True)])
+        ],
     )
 ]

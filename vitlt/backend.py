@@ -71,7 +71,7 @@ def describe_devices() -> str:
 
 def has_nvidia_gpu() -> bool:
     """Known without starting JAX."""
-    return any(Path("/dev").glob("nvidia[0-9]*")) or Path("/dev/dxg").exists() and bool(shutil.which("nvidia-smi"))
+    return any(Path("/dev").glob("nvidia[0-9]*")) or (Path("/dev/dxg").exists() and bool(shutil.which("nvidia-smi")))
 
 
 def tune_process() -> None:

@@ -25,7 +25,9 @@ class Damaged(UserError):
 def _checkpointer() -> ocp.Checkpointer:
     # Every process holds the whole state, so each acts alone and none waits for another.
     own = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(primary_host=own, active_processes={own}, barrier_sync_key_prefix=str(own))
+    alone = ocp.options.MultiprocessingOptions(
+        primary_host=own, active_processes={own}, barrier_sync_key_prefix=str(own)
+    )
     return ocp.Checkpointer(ocp.StandardCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
 
 
@@ -50,7 +52,9 @@ def save(run: RunDir, tree: Tree) -> None:
     except (OSError, ValueError) as error:
         shutil.rmtree(partial, ignore_errors=True)
         cause = "the disk is full" if "No space left" in str(error) else str(error)[:200]
-        raise UserError(f"Cannot save a checkpoint in {run.path}: {cause}. Fix that, and run again to resume.") from None
+        raise UserError(
+            f"Cannot save a checkpoint in {run.path}: {cause}. Fix that, and run again to resume."
+        ) from None
     partial.rename(folder)
 
 

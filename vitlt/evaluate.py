@@ -64,7 +64,9 @@ def split_outputs(
 ) -> np.ndarray:
     """Logits for a whole split, or its features with `method="features"`."""
     size = batch_size_for(inputs)
-    rows = np.resize(np.arange(len(split)), len(split) + -len(split) % size).reshape(-1, size)[:, sharding.own_share(size)]
+    rows = np.resize(np.arange(len(split)), len(split) + -len(split) % size).reshape(-1, size)[
+        :, sharding.own_share(size)
+    ]
     pixels = split.pixels
     batches: Iterable[np.ndarray]
     if pixels is not None and (pixels.shape[1] != inputs.size or inputs.resize_to == inputs.size):

@@ -53,12 +53,19 @@ def _description(trained: Trained) -> dict[str, Any]:
 
 def _safetensors(trained: Trained, description: dict[str, Any]) -> bytes:
     model = trained.record.config.model
-    if model.name not in (*ARCHITECTURES, "resnet32") or model.head == "cosine" or model.stem == "conv" or model.pool == "mean":
+    if (
+        model.name not in (*ARCHITECTURES, "resnet32")
+        or model.head == "cosine"
+        or model.stem == "conv"
+        or model.pool == "mean"
+    ):
         raise UserError("timm has no model with this stem, pooling, head or code. Export to a .jaxexport file instead.")
     if model.name in ARCHITECTURES:
         arguments = {"model_name": ARCHITECTURES[model.name], "num_classes": len(description["classes"])}
         if model.name in VIT_SHAPES:
-            arguments |= dict(zip(("embed_dim", "depth", "num_heads", "mlp_ratio"), VIT_SHAPES[model.name], strict=True))
+            arguments |= dict(
+                zip(("embed_dim", "depth", "num_heads", "mlp_ratio"), VIT_SHAPES[model.name], strict=True)
+            )
             arguments |= {"img_size": trained.inputs.size, "patch_size": model.patch}
         description = description | {"timm": arguments}
     metadata = {name: json.dumps(value) for name, value in description.items()} | {"format": "pt"}

@@ -76,7 +76,9 @@ class Model:
 
         starts = range(0, len(pictures), size)
         batches = stream.prefetched(load, starts) if len(starts) > 1 else map(load, starts)
-        logits = (row for batch in evaluate.outputs(self.trained.model(), inputs, self._variables, batches) for row in batch)
+        logits = (
+            row for batch in evaluate.outputs(self.trained.model(), inputs, self._variables, batches) for row in batch
+        )
         for i, row in enumerate(logits):
             yield pictures[i], faults.pop(i, row)
 
@@ -109,7 +111,11 @@ class Model:
         name = next(name for name in ("test", "val", "train") if name in dataset.splits)
         dataset = replace(dataset, splits={name: dataset.splits[name]})
         index = {label: i for i, label in enumerate(self.classes)}
-        unknown = [label for label, count in zip(dataset.classes, dataset.counts(name), strict=True) if count and label not in index]
+        unknown = [
+            label
+            for label, count in zip(dataset.classes, dataset.counts(name), strict=True)
+            if count and label not in index
+        ]
         problems = [itemise("The model does not know these classes; rename or remove them", unknown)] if unknown else []
         split = checked(dataset, skip_unreadable, problems).splits[name]
         assert split.digests is not None
@@ -150,5 +156,7 @@ def _from_array(picture: Any) -> Image.Image:
         raise UserError(f"An image has shape (height, width) or (height, width, 3), channels last; not {array.shape}.")
     floating = array.dtype.kind == "f"
     if array.dtype.kind not in "fiu" or not (array.min() >= 0 and array.max() <= (1 if floating else 255)):
-        raise UserError("An image holds whole numbers from 0 to 255, or floats from 0 to 1. vitlt normalises it itself.")
+        raise UserError(
+            "An image holds whole numbers from 0 to 255, or floats from 0 to 1. vitlt normalises it itself."
+        )
     return Image.fromarray((np.round(array * 255) if floating else array).astype(np.uint8))

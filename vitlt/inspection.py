@@ -10,7 +10,11 @@ from vitlt.data.dataset import Dataset
 from vitlt.data.listing import class_problems
 from vitlt.data.survey import survey
 
-ACROSS_SPLITS, TWO_LABELS, REPEATED = "in more than one split", "under more than one label", "within one class and split"
+ACROSS_SPLITS, TWO_LABELS, REPEATED = (
+    "in more than one split",
+    "under more than one label",
+    "within one class and split",
+)
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,9 @@ def inspect(path: Path) -> Inspection:
 
 def duplicates(dataset: Dataset) -> dict[str, list[list[str]]]:
     splits = list(dataset.splits.values())
-    digests, labels, names = (np.concatenate([getattr(s, name) for s in splits]) for name in ("digests", "labels", "names"))
+    digests, labels, names = (
+        np.concatenate([getattr(s, name) for s in splits]) for name in ("digests", "labels", "names")
+    )
     sides = np.repeat(np.arange(len(splits)), [len(split) for split in splits])
     order = np.argsort(digests, kind="stable")
     _, firsts, sizes = np.unique(digests[order], return_index=True, return_counts=True)

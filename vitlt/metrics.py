@@ -31,7 +31,11 @@ class Predictions:
         sizes = np.bincount(which, minlength=bins)
         confidence, right = (np.bincount(which, x, bins) for x in (self.confidence, self.predicted == self.labels))
         used = sizes > 0
-        return confidence[used] / sizes[used], right[used] / sizes[used], float(abs(confidence - right).sum() / len(which))
+        return (
+            confidence[used] / sizes[used],
+            right[used] / sizes[used],
+            float(abs(confidence - right).sum() / len(which)),
+        )
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -31,7 +31,9 @@ def paper_runs() -> list[PaperRun]:
         config = "imagenet" if imagenet and row["rho"] == "1" else f"{row['dataset']}_lt"
         method = row["method"] + ("" if row["method"] == "rw" else row["start_epoch"])
         words = [row["model"], method, "" if imagenet else f"rho={row['rho']}", row["beta"] and f"beta={row['beta']}"]
-        runs.append(PaperRun(config, tuple(filter(None, words)), float(row["top1"]), tuple(map(int, row["tables"].split()))))
+        runs.append(
+            PaperRun(config, tuple(filter(None, words)), float(row["top1"]), tuple(map(int, row["tables"].split())))
+        )
     return runs
 
 
@@ -43,5 +45,7 @@ def _settings(spec: str) -> dict[str, object]:
 def paper_figure(config: ConfigDict) -> float | None:
     """The published accuracy, if `config` is one of the paper's runs, with any seed."""
     ours = settings(config, without=("seed", "precision"))
-    alike = (run for run in paper_runs() if run.words[0] == config.model.name and run.config.startswith(config.data.source))
+    alike = (
+        run for run in paper_runs() if run.words[0] == config.model.name and run.config.startswith(config.data.source)
+    )
     return next((run.top1 for run in alike if not differences(ours, _settings(run.spec))), None)

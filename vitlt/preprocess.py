@@ -11,6 +11,7 @@ from vitlt.config.fields import IMAGENET_MEAN, IMAGENET_STD
 
 CROP_DRAWS = (10, 4)  # ten tries, each with an area, a ratio, a top and a left
 _WIDEST = 4 / 3
+_LONGEST = 8
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,15 @@ def fit(image: Image.Image, inputs: InputSpec) -> np.ndarray:
     size = inputs.size
     if inputs.whole_frame:
         return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC))
-    # Only the kept part is computed, which also bounds the memory that a very long, thin image takes.
-    resized = [int(inputs.resize_to * side / min(image.size)) for side in image.size]
-    left, top = (round((side - size) / 2) for side in resized)
-    across, down = (side / new for side, new in zip(image.size, resized, strict=True))
-    box = (left * across, top * down, min((left + size) * across, image.width), min((top + size) * down, image.height))
-    return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC, box))
+    if max(image.size) > _LONGEST * min(image.size):  # enlarging all of a thin strip could take any amount of memory
+        image = _middle(image, *(min(side, _LONGEST * min(image.size)) for side in image.size))
+    width, height = (int(inputs.resize_to * side / min(image.size)) for side in image.size)
+    return np.asarray(_middle(image.resize((width, height), Image.Resampling.BICUBIC), size, size))
+
+
+def _middle(image: Image.Image, width: int, height: int) -> Image.Image:
+    left, top = round((image.width - width) / 2), round((image.height - height) / 2)
+    return image.crop((left, top, left + width, top + height))
 
 
 def crop_box(draws: Any, height: Any, width: Any, min_area: float) -> Any:

@@ -101,13 +101,17 @@ class RunDir:
         if version != FORMAT_VERSION:
             cause = "was written by a newer vitlt. Upgrade" if version else "is not a vitlt run. Use another folder"
             raise UserError(f"{self.path} {cause}.")
-        return Record(from_json(saved["config"]), saved["ingredients"], DataRecord(**saved["data"]), saved["steps_per_epoch"])
+        return Record(
+            from_json(saved["config"]), saved["ingredients"], DataRecord(**saved["data"]), saved["steps_per_epoch"]
+        )
 
     def claim(self, record: Record, train_digests: np.ndarray | None = None) -> None:
         """Makes this the folder of the run that `record` describes, unless it holds anything else."""
         if self.started:
             if found := record.differences_from(self.record()):
-                raise UserError(itemise(f"{self.path} holds a different run. Use another --workdir. Differences", found))
+                raise UserError(
+                    itemise(f"{self.path} holds a different run. Use another --workdir. Differences", found)
+                )
         else:
             require_empty(self.path)
             saved = vars(record) | {"config": record.config.to_dict(), "data": asdict(record.data)}

@@ -45,7 +45,9 @@ def centre_crop(image: Array, resize_to: int, size: int) -> Array:
 def resize_box(image: Array, box: Array, size: int, interpolation: str) -> Array:
     top, left, height, width = box
     side = len(image)
-    return _resample(image, _filter(side, size, top, height, interpolation), _filter(side, size, left, width, interpolation))
+    return _resample(
+        image, _filter(side, size, top, height, interpolation), _filter(side, size, left, width, interpolation)
+    )
 
 
 def resized_crop(key: Array, image: Array, shape: Array, size: int, min_area: float, interpolation: str) -> Array:

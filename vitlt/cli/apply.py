@@ -64,7 +64,11 @@ def _load(arguments: argparse.Namespace) -> "Model":
 
     backend.tune_process()
     model = Model.load(arguments.run)
-    return model.corrected(arguments.correct, 1.0 if arguments.tau is None else arguments.tau) if arguments.correct else model
+    return (
+        model.corrected(arguments.correct, 1.0 if arguments.tau is None else arguments.tau)
+        if arguments.correct
+        else model
+    )
 
 
 def evaluate(arguments: argparse.Namespace) -> None:
@@ -104,10 +108,14 @@ def predict(arguments: argparse.Namespace) -> None:
             faults.append(f"{path}: {logits}")
             continue
         odds = softmax(logits)
-        likeliest = (cell for i in (-odds).argsort(kind="stable")[:top_k] for cell in (model.classes[i], f"{odds[i]:.6f}"))
+        likeliest = (
+            cell for i in (-odds).argsort(kind="stable")[:top_k] for cell in (model.classes[i], f"{odds[i]:.6f}")
+        )
         writer.writerow(map(spreadsheet_safe, [path, *likeliest]))
     if faults and not arguments.skip_unreadable:
-        raise UserError(itemise("These images are unreadable and have no row; --skip_unreadable allows that", faults, None))
+        raise UserError(
+            itemise("These images are unreadable and have no row; --skip_unreadable allows that", faults, None)
+        )
     if faults:
         log.warning(itemise("Left out these unreadable images", faults, None))
 
@@ -117,7 +125,11 @@ def _image_paths(given: list[str]) -> list[str]:
 
     if missing := [path for path in given if not os.path.exists(path)]:
         raise UserError(itemise("These do not exist", missing))
-    paths = [p for path in given for p in (sorted(images_under(path, os.path.join(path, ""))) if os.path.isdir(path) else [path])]
+    paths = [
+        p
+        for path in given
+        for p in (sorted(images_under(path, os.path.join(path, ""))) if os.path.isdir(path) else [path])
+    ]
     if not paths:
         raise UserError(f"There are no images in {', '.join(given)}.")
     return paths

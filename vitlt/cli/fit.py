@@ -20,11 +20,15 @@ _CLASSES_AT_EACH_END = 15
 def add_commands(commands: Any) -> None:
     parser = add_command(commands, fit, "fit", "example:\n  vitlt fit photos/ --workdir=runs/mine")
     parser.add_argument("data", type=Path, help=_DATA_HELP)
-    parser.add_argument("--workdir", type=Path, help="where the model and its report go (default: runs/ and the data's name)")
+    parser.add_argument(
+        "--workdir", type=Path, help="where the model and its report go (default: runs/ and the data's name)"
+    )
     parser.add_argument("--model", choices=PRETRAINED, help="default: deit_s, or deit_t for much data on a CPU")
     parser.add_argument("--size", type=positive, metavar="PIXELS", help="default: 224, or less for tiny images")
     parser.add_argument("--weights", metavar="FILE", help="that model's weights as safetensors, instead of a download")
-    parser.add_argument("--finetune", action=argparse.BooleanOptionalAction, help="default: on a GPU, or with --augment")
+    parser.add_argument(
+        "--finetune", action=argparse.BooleanOptionalAction, help="default: on a GPU, or with --augment"
+    )
     parser.add_argument("--augment", choices=("none", "light", "strong"), help="for fine-tuning (default: light)")
     parser.add_argument(
         "--natural_frequencies",
@@ -43,14 +47,20 @@ def inspect(arguments: argparse.Namespace) -> None:
 
     found = inspection.inspect(arguments.data.expanduser())
     _print_sizes(found.dataset, arguments.all)
-    lists = {"Missing files": found.missing, "Unreadable images": [f"{n}: {why}" for n, why in found.unreadable.items()]}
+    lists = {
+        "Missing files": found.missing,
+        "Unreadable images": [f"{n}: {why}" for n, why in found.unreadable.items()],
+    }
     problems = found.class_problems + [itemise(heading, items, None) for heading, items in lists.items() if items]
     problems += _duplicate_lists(found.duplicates, None if arguments.all else 20)
     print("", *problems or ["No missing, unreadable or duplicate images."], sep="\n")
 
 
 def _duplicate_lists(duplicates: dict[str, list[list[str]]], most: int | None) -> list[str]:
-    return [itemise(f"Duplicate files {kind}", [" = ".join(names) for names in sets], most) for kind, sets in duplicates.items()]
+    return [
+        itemise(f"Duplicate files {kind}", [" = ".join(names) for names in sets], most)
+        for kind, sets in duplicates.items()
+    ]
 
 
 def _print_sizes(dataset: "Dataset", everything: bool = False) -> None:

@@ -33,7 +33,10 @@ def print_opening(plan: Plan, loading: str, workdir: Path) -> None:
         ("Model", f"{config.model.name}, {parameters:,} parameters, {plan.inputs.size} px"),
         ("Data", f"{config.data.source}: {splits}; {'streamed' if loading == 'stream' else 'on the device'}"),
         ("Class sizes", f"{_abridged([str(n) for n in counts[by_size]])} ({len(counts)} classes)"),
-        ("Schedule", f"{config.epochs} epochs of {per_epoch} steps, batch {config.batch_size}, {warmup:.3g} of warm-up"),
+        (
+            "Schedule",
+            f"{config.epochs} epochs of {per_epoch} steps, batch {config.batch_size}, {warmup:.3g} of warm-up",
+        ),
     ]
     for span in plan.spans:
         lines.append((f"From epoch {span.start / per_epoch:.4g}", span.phase.describe()))
@@ -41,7 +44,9 @@ def print_opening(plan: Plan, loading: str, workdir: Path) -> None:
         weights = plan.class_weights(reweighted)[by_size]
         lines.append(("Class weights", _abridged([f"{weight:.3g}" for weight in weights])))
         if weights.max() < _NEARLY_EQUAL * weights.min():
-            cause = "the classes are" if counts.max() < _NEARLY_EQUAL * counts.min() else "beta is too small, so they are"
+            cause = (
+                "the classes are" if counts.max() < _NEARLY_EQUAL * counts.min() else "beta is too small, so they are"
+            )
             lines.append(("", f"These weights will change little: {cause} nearly equal."))
     print_pairs(lines)
 

@@ -63,8 +63,8 @@ _RANGES: dict[Rule, str] = {
 }
 
 _OPTIONAL = {
-    *("data.rho model.pretrained optim.lr_batch optim.clip distill.teacher reweight.start resample.start").split(),
-    *("freeze.start retrain.kind correct.kind machine.micro_batch machine.remat machine.workers").split(),
+    *["data.rho", "model.pretrained", "optim.lr_batch", "optim.clip", "distill.teacher", "reweight.start", "resample.start"],
+    *["freeze.start", "retrain.kind", "correct.kind", "machine.micro_batch", "machine.remat", "machine.workers"],
     "machine.evaluations",
 }
 
@@ -163,7 +163,8 @@ def _check_combinations(c: ConfigDict) -> None:
     faults = {
         f"input.size ({c.input.size}) must be a multiple of model.patch ({c.model.patch}).": c.model.patch
         and c.input.size % c.model.patch,
-        "model.stem=conv needs a patch of 2, 4, 8 or 16.": c.model.stem == "conv" and c.model.patch not in (2, 4, 8, 16),
+        "model.stem=conv needs a patch of 2, 4, 8 or 16.": c.model.stem == "conv"
+        and c.model.patch not in (2, 4, 8, 16),
         f"machine.micro_batch must divide batch_size ({c.batch_size}).": c.machine.micro_batch
         and c.batch_size % c.machine.micro_batch,
         "schedule.warmup must be shorter than schedule.length.": c.schedule.warmup >= c.schedule.length,

@@ -94,15 +94,15 @@ _DIGITS = {
     "input.mean": (0.3, 0.3, 0.3),
     "input.std": (0.4, 0.4, 0.4),
     "model.patch": 4,
-    "augment.crop": "pad",
-    "augment.pad": 1,
+    "augment.mixup": 0.8,
+    "loss.smoothing": 0.1,
     "optim.name": "adamw",
-    "optim.lr": 1e-3,
+    "optim.lr": 5e-4,
     "optim.weight_decay": 0.05,
     "optim.clip": 5.0,
     "schedule.warmup": 15,
     "schedule.warmup_lr": 1e-4,
-    "schedule.final_lr": 3e-4,
+    "schedule.final_lr": 5e-5,
 }
 
 

@@ -20,7 +20,7 @@ words, in any order after the colon:
   loss       la (logit adjustment)  ldam (with drw)  focal
   sampling   rs (balanced from the start)  drs (from 80%)  drs160
   afterwards crt  lws (retrain the head)  posthoc_la  tau_norm (correct it without training)
-  recipe     native (a ViT at 32 px)  pretrained (fine-tune ImageNet weights)  best
+  recipe     native (a ViT at 32 px)  pretrained (fine-tune ImageNet weights)
   data       equal_size (balanced, with as many images as rho leaves)  val (hold out a tenth)
   values     rho=100  beta=0.999  epochs=30  seed=1  tau=1  distill=RUN
 Any other field: the word optim.lr=0.05, or the flag --config.optim.lr=0.05"""
@@ -48,7 +48,7 @@ _WORDS: dict[str, Fields] = {
     "equal_size": {"data.equal_size": True},
     "val": {"data.validation": 0.1},
 }
-_RECIPE_WORDS = ("native", "pretrained", "best")
+_RECIPE_WORDS = ("native", "pretrained")
 
 
 def register_word(name: str, fields: Mapping[str, Any]) -> None:
@@ -76,8 +76,6 @@ def build(words: str, *, source: str, model: str, rho: float | None = None) -> C
     config = default_config()
     assign(config, {"data.source": source, "data.rho": rho})
     assign(config, recipes.recipe(model, source, native="native" in given, pretrained="pretrained" in given))
-    if "best" in given:
-        assign(config, recipes.best(config))
     if "ldam" in given:  # deferred reweighting is part of LDAM, unless a word gives another start
         config.reweight.start = DEFERRED_START
 
@@ -101,8 +99,6 @@ def _check_recipe_words(given: Iterable[str], model: str, source: str) -> None:
         raise UserError("'native' is for a ViT on CIFAR or the digits. Otherwise set --config.input.size.")
     if "pretrained" in given and model not in recipes.PRETRAINED:
         raise UserError(f"{model} has no pretrained weights. Use one of {', '.join(recipes.PRETRAINED)}.")
-    if "best" in given and ("pretrained" in given or model not in recipes.MODELS):
-        raise UserError("'best' trains a built-in model from scratch. Drop it, or the word that it conflicts with.")
 
 
 def fields_of(word: str, config: ConfigDict) -> Fields:
@@ -119,9 +115,13 @@ def fields_of(word: str, config: ConfigDict) -> Fields:
     if word not in _WORDS and numbered and _START in _WORDS.get(numbered[1], {}).values():
         name, epoch, length = numbered[1], int(numbered[2]), config.schedule.length
         if epoch >= length:
-            raise UserError(f"'{word}' starts after the {length} epochs of {config.model.name}'s recipe. Start earlier.")
+            raise UserError(
+                f"'{word}' starts after the {length} epochs of {config.model.name}'s recipe. Start earlier."
+            )
         start = epoch / length
     elif word not in _WORDS:
         known = [*_WORDS, *model_words(), *registry.LOSSES, *_RECIPE_WORDS, *(f"{name}=" for name in values)]
-        raise UserError(f"Unknown word '{word}'.{suggestion(word.lower(), known)} `vitlt train --help` lists the words.")
+        raise UserError(
+            f"Unknown word '{word}'.{suggestion(word.lower(), known)} `vitlt train --help` lists the words."
+        )
     return {path: start if value is _START else value for path, value in _WORDS[name].items()}

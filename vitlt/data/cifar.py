@@ -38,7 +38,9 @@ _BATCHES = tuple(f"data_batch_{i}" for i in range(1, 6))
 _BINARY_BATCHES = tuple(f"{name}.bin" for name in _BATCHES)
 LAYOUTS = {
     "cifar10": (
-        Layout("cifar-10-batches-bin", "cifar-10-binary.tar.gz", _BINARY_BATCHES, "test_batch.bin", "batches.meta.txt", 1),
+        Layout(
+            "cifar-10-batches-bin", "cifar-10-binary.tar.gz", _BINARY_BATCHES, "test_batch.bin", "batches.meta.txt", 1
+        ),
         Layout("cifar-10-batches-py", "cifar-10-python.tar.gz", _BATCHES, "test_batch", "batches.meta"),
     ),
     "cifar100": (
@@ -64,7 +66,9 @@ def read_cifar(name: str, folder: Path) -> Dataset:
         files = {file: (path / file).read_bytes() for file in layout.files} if path.is_dir() else _unpack(path, layout)
         return _parse(layout, files)
     except (OSError, EOFError, KeyError, ValueError, zlib.error, tarfile.TarError, pickle.UnpicklingError) as error:
-        raise UserError(f"{path} is incomplete or damaged ({error}). Delete it, and vitlt downloads a fresh copy.") from None
+        raise UserError(
+            f"{path} is incomplete or damaged ({error}). Delete it, and vitlt downloads a fresh copy."
+        ) from None
 
 
 def _find(name: str, folder: Path) -> Iterator[tuple[Layout, Path]]:

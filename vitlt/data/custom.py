@@ -14,7 +14,9 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 def read_custom(path: Path) -> Dataset:
     if path.is_file():
         if path.suffix.lower() not in _TABLE_SUFFIXES:
-            raise UserError(f"{path} is not a folder, a CSV or a list. Unpack an archive, or save a sheet as CSV, first.")
+            raise UserError(
+                f"{path} is not a folder, a CSV or a list. Unpack an archive, or save a sheet as CSV, first."
+            )
         return to_dataset(path.parent, read_table(path))
     if not path.is_dir():
         raise UserError(f"{path} does not exist. Give a folder with a folder of images for each class, or a CSV.")
@@ -41,7 +43,9 @@ def _from_tables(folder: Path) -> Listing:
                 if listing.setdefault(own, rows) is not rows:
                     raise UserError(f"{table} and another file both list {own} images. Keep each split in one file.")
         return listing
-    labelled = [table for table in tables if table.name.lower() in ("labels.txt", "labels.csv") and _lists_images(table)]
+    labelled = [
+        table for table in tables if table.name.lower() in ("labels.txt", "labels.csv") and _lists_images(table)
+    ]
     labelled = labelled or [table for table in tables if has_header(table)]
     if len(labelled) > 1:
         raise UserError(f"Both {labelled[0]} and {labelled[1]} hold labels. Give the one to use instead of the folder.")

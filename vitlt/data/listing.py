@@ -36,7 +36,9 @@ Listing = dict[str, Rows]
 def visible(folder: str | Path) -> list[os.DirEntry[str]]:
     """Without `.DS_Store`, `._*`, `.ipynb_checkpoints` and the like."""
     with os.scandir(folder) as entries:
-        return [entry for entry in entries if not entry.name.startswith(".") and entry.name not in ("__MACOSX", "@eaDir")]
+        return [
+            entry for entry in entries if not entry.name.startswith(".") and entry.name not in ("__MACOSX", "@eaDir")
+        ]
 
 
 def is_image(entry: os.DirEntry[str]) -> bool:

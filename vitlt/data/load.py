@@ -116,6 +116,8 @@ def _with_test_split(dataset: Dataset, fraction: float) -> Dataset:
 
 def _check_trainable(dataset: Dataset) -> None:
     if len(dataset.classes) < 2:
-        raise UserError(f"The data has one class, {dataset.classes[0]!r}. Give the folder that holds the class folders.")
+        raise UserError(
+            f"The data has one class, {dataset.classes[0]!r}. Give the folder that holds the class folders."
+        )
     if empty := [dataset.classes[i] for i in np.flatnonzero(dataset.counts() == 0)]:
         raise UserError(itemise("These classes have no usable training image; add some, or remove the class", empty))

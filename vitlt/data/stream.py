@@ -57,7 +57,9 @@ def fitted_file(content: bytes, inputs: InputSpec) -> np.ndarray:
 
 def fitted(dataset: Dataset, split: Split, rows: Sequence[int] | np.ndarray, inputs: InputSpec) -> np.ndarray:
     shapes = shapes_of(split)
-    return np.stack([fit(_picture(dataset, split, row, _evaluation_shrink(shapes[row], inputs)), inputs) for row in rows])
+    return np.stack(
+        [fit(_picture(dataset, split, row, _evaluation_shrink(shapes[row], inputs)), inputs) for row in rows]
+    )
 
 
 def random_crops(

@@ -80,7 +80,9 @@ def _csv_rows(
     for cells in reader:
         number = start + reader.line_num
         if any(cell.strip() for cell in cells[len(header) :]):
-            raise UserError(f"{path}, line {number} has more cells than the header. Quote text that holds {separator!r}.")
+            raise UserError(
+                f"{path}, line {number} has more cells than the header. Quote text that holds {separator!r}."
+            )
         row = {role: cells[i].strip() if i < len(cells) else "" for role, i in columns.items()}
         if any(row.values()) and cells != header and not (cells[0].startswith("#") and not row["label"]):
             yield number, row

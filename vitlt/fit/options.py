@@ -57,7 +57,9 @@ class Options:
         """A run that takes no steps: it is given its head, corrects it, and is evaluated."""
         frozen = {"freeze.start": 0.0, "freeze.embed": 0.0, "freeze.backbone": 0.0, "freeze.head": 0.0}
         correction = {"correct.kind": "la", "correct.tau": tau} if tau else {}
-        return self._config(dataset, on_cpu, frozen | correction | _AUGMENTATION["none"] | {"data.loading": "stream", "epochs": 1})
+        return self._config(
+            dataset, on_cpu, frozen | correction | _AUGMENTATION["none"] | {"data.loading": "stream", "epochs": 1}
+        )
 
     def finetuning_config(self, dataset: Dataset, on_cpu: bool) -> ConfigDict:
         batch_size = 64 if len(dataset.train) >= 2000 else 32

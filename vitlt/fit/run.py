@@ -43,20 +43,34 @@ def fit(dataset: Dataset, options: Options, workdir: Path, announce: Announce) -
             return run
         on_device = sharding.replicate(variables)
         announce(_plan_lines(frozen, tuned, options, on_device))
-        features = [(_features(frozen, on_device, name, scratch), dataset.splits[name].labels) for name in ("train", "val")]
+        features = [
+            (_features(frozen, on_device, name, scratch), dataset.splits[name].labels) for name in ("train", "val")
+        ]
         probe = fit_probe(features[0], features[1], balanced=not options.natural_frequencies)
         candidates = {_probe_name(tau): score for tau, score in probe.scores.items()}
         chosen = _probe_name(probe.tau)
         if tuned:
-            trial = train(tuned, scratch / "finetuned", variables=_start_of_finetuning(variables, probe, tuned), title="Fine-tuning")
-            candidates[_FINETUNED] = trial.result()["validation"]["top1" if options.natural_frequencies else "balanced_top1"]
+            trial = train(
+                tuned,
+                scratch / "finetuned",
+                variables=_start_of_finetuning(variables, probe, tuned),
+                title="Fine-tuning",
+            )
+            candidates[_FINETUNED] = trial.result()["validation"][
+                "top1" if options.natural_frequencies else "balanced_top1"
+            ]
         if tuned and candidates[_FINETUNED] > candidates[chosen]:
             chosen = _FINETUNED
             train(tuned, workdir, donors=[trial])
         else:
             final = Plan(options.frozen_config(dataset, on_cpu, probe.tau), dataset)
             train(final, workdir, variables=_with_head(variables, probe.head))
-        summary = {"aim": options.aim, "candidates": candidates, "chosen": chosen, "mistakes": _save_mistakes(run, dataset)}
+        summary = {
+            "aim": options.aim,
+            "candidates": candidates,
+            "chosen": chosen,
+            "mistakes": _save_mistakes(run, dataset),
+        }
         write_json(workdir / "fit.json", summary)
         shutil.rmtree(scratch / "finetuned", ignore_errors=True)
         for path in scratch.glob("*.npz"):
@@ -89,7 +103,9 @@ def _start_of_finetuning(variables: Variables, probe: Probe, plan: Plan) -> Vari
 def _features(plan: Plan, variables: Variables, split: str, scratch: Path) -> np.ndarray:
     path, dataset = scratch / f"{split}.npz", plan.dataset
     if not path.exists():
-        found = evaluate.split_outputs(plan.model(), plan.inputs, variables, dataset, dataset.splits[split], method="features")
+        found = evaluate.split_outputs(
+            plan.model(), plan.inputs, variables, dataset, dataset.splits[split], method="features"
+        )
         write_arrays(path, {"features": found})
     return read_arrays(path)["features"]
 
@@ -104,10 +120,16 @@ def _plan_lines(frozen: Plan, tuned: Plan | None, options: Options, variables: V
     aim = "classes count as often as they occur here" if options.natural_frequencies else "every class counts equally"
     minutes = passes * _seconds_per_image(frozen, variables) / 60
     return [
-        ("Aim", f"{options.aim}: {aim}" + " (otherwise, use --natural_frequencies)" * (not options.natural_frequencies)),
+        (
+            "Aim",
+            f"{options.aim}: {aim}" + " (otherwise, use --natural_frequencies)" * (not options.natural_frequencies),
+        ),
         ("Model", f"{frozen.config.model.pretrained}, on the whole frame at {frozen.inputs.size} px"),
         ("Method", method),
-        ("Choices", f"on {sizes['val']:,} validation images; the {sizes['test']:,} test images are only for the report"),
+        (
+            "Choices",
+            f"on {sizes['val']:,} validation images; the {sizes['test']:,} test images are only for the report",
+        ),
         ("Expected time", f"about {max(1, round(minutes))} min on {backend.describe_devices()}"),
     ]
 
@@ -131,8 +153,12 @@ def _save_mistakes(run: RunDir, dataset: Dataset) -> list[dict[str, Any]]:
     mistakes = []
     for number, row in enumerate(wrong[np.argsort(-saved["confidence"][wrong], kind="stable")][:_MISTAKES]):
         name = str(saved["names"][row])
-        ImageOps.pad(decode(dataset.read(name)), _THUMBNAIL, color="white").save(jpeg := io.BytesIO(), "JPEG", quality=85)
+        ImageOps.pad(decode(dataset.read(name)), _THUMBNAIL, color="white").save(
+            jpeg := io.BytesIO(), "JPEG", quality=85
+        )
         write_whole(run.path / "mistakes" / f"{number}.jpg", jpeg.getvalue())
         label, predicted = (dataset.classes[saved[column][row]] for column in ("labels", "predicted"))
-        mistakes.append({"name": name, "label": label, "predicted": predicted, "confidence": float(saved["confidence"][row])})
+        mistakes.append(
+            {"name": name, "label": label, "predicted": predicted, "confidence": float(saved["confidence"][row])}
+        )
     return mistakes

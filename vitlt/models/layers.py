@@ -4,6 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.nn.initializers import Initializer
+from jaxtyping import Float
 
 from vitlt.models import kernels
 
@@ -41,8 +42,26 @@ class Conv(nn.Module):
         return kernels.convolve(x, kernel, self.stride, self.half)
 
 
+class BatchNorm(nn.Module):
+    """Flax's own keeps a running average of the biased variance, and PyTorch of the unbiased one."""
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "batch h w channels"], training: bool) -> Array:
+        shape, full = x.shape[-1:], x.astype(jnp.float32)
+        running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
+        running_var = self.variable("batch_stats", "var", jnp.ones, shape)
+        mean, var = running_mean.value, running_var.value
+        if training:
+            mean, count = full.mean((0, 1, 2)), x.size // x.shape[-1]
+            var = jnp.maximum(0, jnp.square(full).mean((0, 1, 2)) - jnp.square(mean))
+            running_mean.value = 0.9 * running_mean.value + 0.1 * mean
+            running_var.value = 0.9 * running_var.value + 0.1 * var * count / max(1, count - 1)
+        scale = self.param("scale", nn.initializers.ones, shape) * lax.rsqrt(var + 1e-5)
+        return ((full - mean) * scale + self.param("bias", nn.initializers.zeros, shape)).astype(x.dtype)
+
+
 def batch_norm(x: Array, training: bool, name: str) -> Array:
-    return nn.BatchNorm(use_running_average=not training, momentum=0.9, epsilon=1e-5, dtype=x.dtype, name=name)(x)
+    return BatchNorm(name=name)(x, training)
 
 
 def layer_norm(x: Array, name: str) -> Array:

@@ -54,7 +54,9 @@ def from_timm(tensors: Mapping[str, np.ndarray], like: Variables, model: str, *,
             continue
         name = _timm_name(path, model)
         if name not in tensors:
-            raise UserError(f"The weights have no '{name}', so they are not those of timm's {model}. Check the model word.")
+            raise UserError(
+                f"The weights have no '{name}', so they are not those of timm's {model}. Check the model word."
+            )
         value = tensors[name].astype(np.float32)
         value = value.transpose(np.argsort(_torch_axes(path, value.ndim)))
         if name == _PATCHES:
@@ -62,7 +64,9 @@ def from_timm(tensors: Mapping[str, np.ndarray], like: Variables, model: str, *,
         elif name == "pos_embed" and value.shape[1] != target.shape[1]:
             value = _resize_positions(value, math.isqrt(target.shape[1] - 1))
         if value.shape != target.shape:
-            raise UserError(f"The weights' '{name}' has shape {value.shape}, not {model}'s {target.shape}. Check the model word.")
+            raise UserError(
+                f"The weights' '{name}' has shape {value.shape}, not {model}'s {target.shape}. Check the model word."
+            )
         loaded[path] = value
     return unflatten_dict(loaded)
 
@@ -87,7 +91,9 @@ def read_weights(source: str) -> dict[str, np.ndarray]:
     try:
         return safetensors.numpy.load_file(path)
     except (safetensors.SafetensorError, TypeError) as error:
-        raise UserError(f"{path} is not a readable safetensors file ({error}). Pickled weights are never loaded.") from None
+        raise UserError(
+            f"{path} is not a readable safetensors file ({error}). Pickled weights are never loaded."
+        ) from None
 
 
 def _download(repository: str) -> Path:
@@ -95,7 +101,9 @@ def _download(repository: str) -> Path:
 
     cached = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
     try:
-        return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(repository, "model.safetensors"))
+        return Path(
+            cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(repository, "model.safetensors")
+        )
     except Exception as error:  # the hub and its HTTP client raise many kinds
         raise UserError(
             f"Cannot fetch {repository} from Hugging Face ({type(error).__name__}). Check the name and the connection, "

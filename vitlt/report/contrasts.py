@@ -23,7 +23,9 @@ class Estimate:
     seeds: int
 
     def __str__(self) -> str:
-        interval = "" if self.low is None or self.high is None else f" ({100 * self.low:+.1f} to {100 * self.high:+.1f})"
+        interval = (
+            "" if self.low is None or self.high is None else f" ({100 * self.low:+.1f} to {100 * self.high:+.1f})"
+        )
         return f"{100 * self.mean:+.1f}{interval}"
 
 
@@ -73,5 +75,7 @@ def _is_balanced_twin(other: CellRecord, cell: CellRecord) -> bool:
 
 
 def formula(claim: Claim) -> str:
-    terms = [f"{'+' if w > 0 else '−'} {f'{abs(w):g} × ' if abs(w) != 1 else ''}({row})" for row, w in claim.weights.items()]
+    terms = [
+        f"{'+' if w > 0 else '−'} {f'{abs(w):g} × ' if abs(w) != 1 else ''}({row})" for row, w in claim.weights.items()
+    ]
     return ("loss of " if claim.of_loss else "") + " ".join(terms).removeprefix("+ ")

@@ -28,7 +28,12 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 
 def markdown(sheet: Sheet) -> str:
     def text(value: str) -> str:
-        return re.sub(r"([\\`*_\[\]|~$#!])", r"\\\1", printable(value)).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+        return (
+            re.sub(r"([\\`*_\[\]|~$#!])", r"\\\1", printable(value))
+            .replace("&", "&amp;")
+            .replace("<", "&lt;")
+            .replace(">", "&gt;")
+        )
 
     def line(cells: Sequence[str]) -> str:
         return f"| {' | '.join(map(text, cells))} |"

@@ -20,7 +20,9 @@ def page(report: Report, pdf_folder: Path) -> str:
             if figure := draw(group):
                 figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
                 figure.set_layout_engine("none")  # laying it out is most of the time, and is now done
-                place = f"{report.sections.index(section) + 1} {section.title.partition(':')[0][:60]} {group.title[:60]}"
+                place = (
+                    f"{report.sections.index(section) + 1} {section.title.partition(':')[0][:60]} {group.title[:60]}"
+                )
                 name = re.sub(r"[^a-z0-9]+", "-", f"{place} {title}".replace("ρ", "rho").lower())
                 figure.savefig(pdf_folder / f"{name}.pdf")
                 yield title, svg.getvalue()

@@ -146,7 +146,9 @@ def movement(group: Group) -> Figure | None:
     for place, (i, series) in enumerate(moved):
         means = [100 * np.mean([result["movement"].get(name, 0) for result in series.results]) for name in COMPONENTS]
         colour, hatch = _OKABE_ITO[i % len(_OKABE_ITO)], "//" * (i // len(_OKABE_ITO))
-        bars = axes.bar(np.arange(3) - 0.4 + width * (place + 0.5), means, width, color=colour, hatch=hatch, label=series.label)
+        bars = axes.bar(
+            np.arange(3) - 0.4 + width * (place + 0.5), means, width, color=colour, hatch=hatch, label=series.label
+        )
         if len(moved) <= 4:  # or a frozen component's zero would look like a missing bar
             axes.bar_label(bars, fmt="%.2g", fontsize=7)
     axes.set_xticks(range(3), COMPONENTS)

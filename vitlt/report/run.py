@@ -65,7 +65,10 @@ def _scores(record: Record, result: Row) -> Sheet:
     rows = [
         ["balanced accuracy", percent(result["balanced_top1"]), _span(*balanced)],
         ["top-1 accuracy", percent(result["top1"]), _span(*wilson_interval(result["top1"], images))],
-        *([f"{name}-shot ({n} classes)", percent(result[name]), ""] for name, n in zip(GROUPS, result["group_sizes"], strict=True)),
+        *(
+            [f"{name}-shot ({n} classes)", percent(result[name]), ""]
+            for name, n in zip(GROUPS, result["group_sizes"], strict=True)
+        ),
         ["calibration error", percent(result["calibration_error"]), ""],
     ]
     if (paper := paper_figure(record.config)) is not None:
@@ -85,7 +88,13 @@ def _class_record(record: Record, result: Row, i: int) -> dict[str, Any]:
 
 def _per_class(classes: list[dict[str, Any]]) -> Sheet:
     rows = [
-        [c["class"], f"{c['train_images']:,}", f"{c['test_images']:,}", percent(c["recall"]), _span(c["low"], c["high"])]
+        [
+            c["class"],
+            f"{c['train_images']:,}",
+            f"{c['test_images']:,}",
+            percent(c["recall"]),
+            _span(c["low"], c["high"]),
+        ]
         for c in classes
     ]
     return Sheet("Recall by class", ["class", "training images", "test images", "recall (%)", "95% interval"], rows)
@@ -97,5 +106,7 @@ def _add_fit(section: Section, run: RunDir) -> None:
     note = f"The aim was {fit['aim']}. The test images took no part in this choice."
     section.sheets.append(Sheet("What was tried, on validation images", ["", f"{fit['aim']} (%)", ""], rows, [note]))
     for number, mistake in enumerate(fit["mistakes"]):
-        caption = f"{mistake['label']}, taken for {mistake['predicted']} ({mistake['confidence']:.0%}): {mistake['name']}"
+        caption = (
+            f"{mistake['label']}, taken for {mistake['predicted']} ({mistake['confidence']:.0%}): {mistake['name']}"
+        )
         section.pictures.append(((run.path / "mistakes" / f"{number}.jpg").read_bytes(), caption))

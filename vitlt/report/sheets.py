@@ -40,7 +40,9 @@ class Series:
     def predictions(self) -> Predictions:
         """Of all seeds together."""
         saved = [run.predictions() for run in self.runs if run.finished]
-        return Predictions(*(np.concatenate([each[name] for each in saved]) for name in ("labels", "predicted", "confidence")))
+        return Predictions(
+            *(np.concatenate([each[name] for each in saved]) for name in ("labels", "predicted", "confidence"))
+        )
 
     def mean(self, name: str) -> np.ndarray:
         """Over seeds. A missing value is NaN."""

@@ -31,7 +31,9 @@ class _TableView:
         self.rows = list(dict.fromkeys(cell.row for cell in table.cells))
         self.columns = list(dict.fromkeys(cell.column for cell in table.cells))
         runs = {key: {seed: folder.run(name) for seed, name in cell.runs.items()} for key, cell in self.cells.items()}
-        self.series = {key: Series(key[0], [run for run in seeds.values() if run.started]) for key, seeds in runs.items()}
+        self.series = {
+            key: Series(key[0], [run for run in seeds.values() if run.started]) for key, seeds in runs.items()
+        }
         # On a balanced test set this is top-1 accuracy. On any other, top-1 would hide the rare classes.
         self.scores: Scores = {
             key: {seed: run.result()["balanced_top1"] for seed, run in seeds.items() if run.finished}
@@ -60,7 +62,9 @@ class _TableView:
             header += [column, "paper"] if column in published else [column]
             for line in rows:
                 cell = self.cells.get((line[0], column))
-                line += [self._ours(cell) if cell else "", percent(cell.paper) if cell else ""][: 1 + (column in published)]
+                line += [self._ours(cell) if cell else "", percent(cell.paper) if cell else ""][
+                    : 1 + (column in published)
+                ]
         finished = [series for series in self.series.values() if series.results]
         even = all(len(set(series.results[0]["test_counts"])) == 1 for series in finished)
         seeds = max(len(cell.runs) for cell in self.table.cells)
@@ -83,7 +87,9 @@ class _TableView:
             estimate = contrasts.paired([(1, self.scores[row, column]), (-1, self.scores[baseline.row, column])])
             if estimate and baseline is not cell:
                 found.setdefault(f"{row} vs {baseline.row}", {})[column] = str(estimate)
-                records.append({"table": self.title, "row": row, "against": baseline.row, "column": column} | vars(estimate))
+                records.append(
+                    {"table": self.title, "row": row, "against": baseline.row, "column": column} | vars(estimate)
+                )
         rows = [[name, *(texts.get(column, "") for column in self.columns)] for name, texts in found.items()]
         note = "In points, paired by seed, with a 95% interval when there are two or more seeds."
         return Sheet("Differences", ["", *self.columns], rows, [note])
@@ -92,7 +98,11 @@ class _TableView:
         rows = []
         for finding in self.table.findings:
             tests = [
-                [f"    {column}: {contrasts.formula(claim)}", str(estimate or "not run"), contrasts.verdict(claim, estimate)]
+                [
+                    f"    {column}: {contrasts.formula(claim)}",
+                    str(estimate or "not run"),
+                    contrasts.verdict(claim, estimate),
+                ]
                 for claim in finding.claims
                 for column, estimate in contrasts.tests_of(claim, self.table, self.scores)
             ]
@@ -138,5 +148,7 @@ class _TableView:
                 group.per_class = Sheet(f"{self.title}, {column}: recall (%) by class", ["class", *recalls], rows)
             for row, recall in recalls.items():
                 place = {"table": self.title, "row": row, "column": column}
-                records += (place | {"class": name, "recall": value} for name, value in zip(classes, recall, strict=True))
+                records += (
+                    place | {"class": name, "recall": value} for name, value in zip(classes, recall, strict=True)
+                )
             yield group

@@ -116,7 +116,9 @@ def apply_words(tables: list[list[Cell]], words: list[str]) -> list[list[Cell]]:
         elif "=" in word:
             tables = _with_value(tables, word)
         elif word == "native" and any(cell.model in recipes.VITS for cells in tables for cell in cells):
-            tables = [[_adding(cell, word) if cell.model in recipes.VITS else cell for cell in cells] for cells in tables]
+            tables = [
+                [_adding(cell, word) if cell.model in recipes.VITS else cell for cell in cells] for cells in tables
+            ]
         else:
             tables = [[_adding(cell, word) for cell in cells] for cells in tables]
     # Where a change made two columns the same, the first stays.

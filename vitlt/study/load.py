@@ -45,7 +45,9 @@ class Study:
         for record, cell in waiting:
             runs = {words: [folder.run(name) for name in names] for words, names in record.candidates.items()}
             if all(run.finished for seeds in runs.values() for run in seeds):
-                score = {w: mean(run.result()["validation"]["balanced_top1"] for run in seeds) for w, seeds in runs.items()}
+                score = {
+                    w: mean(run.result()["validation"]["balanced_top1"] for run in seeds) for w, seeds in runs.items()
+                }
                 record.chosen = max(score, key=score.__getitem__)
                 record.runs = self.add_runs(cell.config(record.chosen))
             else:
@@ -92,7 +94,9 @@ def _seeds(words: list[str]) -> range:
     return range(first, first + int(count))
 
 
-def _table_record(study: Study, table: Table, cells: list[Cell], words: str, known: dict[Cell, ConfigDict]) -> TableRecord:
+def _table_record(
+    study: Study, table: Table, cells: list[Cell], words: str, known: dict[Cell, ConfigDict]
+) -> TableRecord:
     def config_of(cell: Cell) -> ConfigDict:
         key = Cell("", None, (), cell.file, cell.data, tuple(sorted(cell.words)), cell.values)
         if key not in known:

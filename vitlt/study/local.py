@@ -31,7 +31,9 @@ def visible_gpus() -> list[str]:
     """Counted in another process, since starting JAX here would take every GPU's memory from the workers."""
     count = "import jax; print(jax.device_count() if jax.default_backend() == 'gpu' else 0)"
     environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    found = subprocess.run([sys.executable, "-c", count], capture_output=True, text=True, env=environment).stdout.split()
+    found = subprocess.run(
+        [sys.executable, "-c", count], capture_output=True, text=True, env=environment
+    ).stdout.split()
     gpus = int(found[-1]) if found else 0
     return os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus)))).split(",")[:gpus]
 
@@ -58,7 +60,9 @@ def in_parallel(gpus: list[str | None], work: list[Work]) -> None:
         return
 
     def worker(slot: int) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker, (gpus[slot], work[0].job.files))
+        return ProcessPoolExecutor(
+            1, multiprocessing.get_context("spawn"), _start_worker, (gpus[slot], work[0].job.files)
+        )
 
     workers = [worker(slot) for slot in range(len(gpus))]
     ready, idle, stopping = list(work), list(range(len(gpus))), False

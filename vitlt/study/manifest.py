@@ -58,7 +58,9 @@ class StudyDir:
         if not self.started:
             require_empty(self.path)
         known = {(table.title, table.words): table for table in [*(self.tables() if self.started else []), *tables]}
-        write_json(self.path / "study.json", {"format_version": FORMAT_VERSION, "tables": list(map(asdict, known.values()))})
+        write_json(
+            self.path / "study.json", {"format_version": FORMAT_VERSION, "tables": list(map(asdict, known.values()))}
+        )
 
     def failure(self, name: str) -> str | None:
         path = self.path / "failures" / f"{name}.txt"

@@ -37,7 +37,9 @@ def totals(configs: Mapping[str, ConfigDict], folder: StudyDir) -> str:
     stepped = sum(trained_epochs(phases_of(config), config.epochs) for config in configs.values())
     done = sum(folder.run(name).finished for name in configs)
     disk = sum(_disk_bytes(root, configs, {DEFERRED_START}) for root in roots)
-    unknown = " and the checkpoints of your own models" * any(c.model.name not in MILLION_PARAMETERS for c in configs.values())
+    unknown = " and the checkpoints of your own models" * any(
+        c.model.name not in MILLION_PARAMETERS for c in configs.values()
+    )
     frozen = f" ({stepped:,.0f} of them with anything to train)" if round(stepped) < round(alone) else ""
     return (
         f"{len(configs):,} runs, {done:,} finished. {shared:,.0f} epochs with sharing, {alone:,.0f} without{frozen}. "

@@ -81,7 +81,16 @@ def _work(study: Study, configs: dict[str, ConfigDict], folder: StudyDir, data_d
             own = forks if branch.until is None else (*forks, branch.until)
             what = describe(config) if branch.until is None else f"trunk of {len(branch.runs)} runs, seed {config.seed}"
             title = f"[{numbers[branch]}/{len(numbers)}] {what}"
-            job = Job(folder.path.absolute(), tuple(study.files), data_dir, branch.runs, config.to_dict(), branch.until, own, title)
+            job = Job(
+                folder.path.absolute(),
+                tuple(study.files),
+                data_dir,
+                branch.runs,
+                config.to_dict(),
+                branch.until,
+                own,
+                title,
+            )
             yield Work(job, list(work(branch.children, own)))
 
     return list(work(tuple(roots), ()))

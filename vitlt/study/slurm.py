@@ -45,7 +45,9 @@ def parse_options(text: str) -> dict[str, Any]:
         name, equals, value = word.partition("=")
         if not equals:
             raise UserError(f"--slurm takes settings such as partition=gpu,timeout_min=240, not '{word}'.")
-        options[name if name in (*_GENERAL, "cluster") else f"slurm_{name}"] = int(value) if value.isdecimal() else value
+        options[name if name in (*_GENERAL, "cluster") else f"slurm_{name}"] = (
+            int(value) if value.isdecimal() else value
+        )
     return options
 
 
@@ -59,7 +61,9 @@ def submit(options: dict[str, Any], work: list[Work]) -> None:
         executor = submitit.AutoExecutor(work[0].job.study / "slurm", cluster, slurm_max_num_timeout=_MOST_TIMEOUTS)
         executor.update_parameters(**defaults | options, slurm_additional_parameters={"kill_on_invalid_dep": "yes"})
     except (RuntimeError, ValueError, NameError) as error:
-        raise UserError(f"Cannot use Slurm: {str(error).splitlines()[0]} Check --slurm's settings and this host.") from None
+        raise UserError(
+            f"Cannot use Slurm: {str(error).splitlines()[0]} Check --slurm's settings and this host."
+        ) from None
 
     def submit_below(work: list[Work], parent: submitit.Job[None] | None) -> None:
         for item in work:

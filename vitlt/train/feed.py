@@ -91,5 +91,9 @@ def batches(plan: Plan, span: Span, dispatches: Sequence[range], loading: str) -
         return rows, lr, decoded(steps[0], rows[0])[None] if loading == "stream" else None
 
     workers = plan.config.machine.workers
-    for rows, lr, pixels in stream.prefetched(load, dispatches, workers) if loading == "stream" else map(load, dispatches):
-        yield Batch(sharding.shard(rows, 1), sharding.replicate(lr), None if pixels is None else sharding.shard(pixels, 1))
+    for rows, lr, pixels in (
+        stream.prefetched(load, dispatches, workers) if loading == "stream" else map(load, dispatches)
+    ):
+        yield Batch(
+            sharding.shard(rows, 1), sharding.replicate(lr), None if pixels is None else sharding.shard(pixels, 1)
+        )

@@ -17,10 +17,14 @@ def shared_steps(ours: Record, theirs: Record) -> int:
 
     if trunk(ours) != trunk(theirs):
         return 0
-    return step_at(shared_until(phases_of(ours.config), phases_of(theirs.config)), ours.config.epochs * ours.steps_per_epoch)
+    return step_at(
+        shared_until(phases_of(ours.config), phases_of(theirs.config)), ours.config.epochs * ours.steps_per_epoch
+    )
 
 
-def adopt(run: RunDir, donors: Sequence[RunDir], own_step: int, until: int, keep: Collection[int]) -> checkpoint.Tree | None:
+def adopt(
+    run: RunDir, donors: Sequence[RunDir], own_step: int, until: int, keep: Collection[int]
+) -> checkpoint.Tree | None:
     """Copies in the furthest shared checkpoint past `own_step`, with the history that leads to it."""
     record, offers = run.record(), []
     for donor in donors:
@@ -31,7 +35,9 @@ def adopt(run: RunDir, donors: Sequence[RunDir], own_step: int, until: int, keep
         offers += [(step, donor) for step in donor.checkpoint_steps() if own_step < step <= min(shared, until)]
     for step, donor in sorted(offers, key=lambda offer: -offer[0]):
         try:
-            trees = [checkpoint.restore(donor, at) for at in donor.checkpoint_steps() if at in keep and own_step < at < step]
+            trees = [
+                checkpoint.restore(donor, at) for at in donor.checkpoint_steps() if at in keep and own_step < at < step
+            ]
             trees.append(checkpoint.restore(donor, step))
         except checkpoint.Damaged:
             continue

@@ -68,7 +68,9 @@ class Logs:
         self._event(step, summary=Summary(value=[Summary.Value(tag=tag, image=image)]))
 
     def _draw(self, row: Row) -> None:
-        values = {f"{row['split']}/{name}": value for name, value in row.items() if name not in ("step", "epoch", "split")}
+        values = {
+            f"{row['split']}/{name}": value for name, value in row.items() if name not in ("step", "epoch", "split")
+        }
         self._scalars(row["step"], values)
 
     def _scalars(self, step: int, values: dict[str, float | None]) -> None:

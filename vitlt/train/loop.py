@@ -16,10 +16,10 @@ from vitlt import backend, checkpoint, heap, sharding
 from vitlt.errors import Diverged, Interrupted
 from vitlt.progress import progress_bar
 from vitlt.rundir import RunDir
+from vitlt.signals import stop_requests
 from vitlt.train import feed, program, results
 from vitlt.train.logs import Logs
 from vitlt.train.plan import Plan, Span
-from vitlt.signals import stop_requests
 from vitlt.train.state import State, entered, to_tree
 from vitlt.train.step import Batch, Constants, StepSpec, Teacher, examples_at
 
@@ -149,4 +149,6 @@ class Loop:
     def _diverged(self, what: str, step: int) -> Diverged:
         saved = self.run.checkpoint_steps()
         kept = f"The last good checkpoint, at step {saved[-1]}, is kept" if saved else "No checkpoint was saved yet"
-        return Diverged(f"The {what} not finite by step {step}. {kept}. Try a lower --config.optim.lr in a new --workdir.")
+        return Diverged(
+            f"The {what} not finite by step {step}. {kept}. Try a lower --config.optim.lr in a new --workdir."
+        )

@@ -37,7 +37,9 @@ class Plan:
     @cached_property
     def order(self) -> Order:
         config = self.config
-        return Order(self.dataset.train.labels, config.batch_size, config.seed, config.data.repeats, config.data.drop_last)
+        return Order(
+            self.dataset.train.labels, config.batch_size, config.seed, config.data.repeats, config.data.drop_last
+        )
 
     @cached_property
     def main_steps(self) -> int:
@@ -84,6 +86,8 @@ class Plan:
     def evaluation_steps(self) -> set[int]:
         """Ends of evenly spaced epochs. The run's last step is evaluated in any case."""
         epochs = self.config.epochs
-        affordable = _EVALUATION_SHARE * 3 * epochs * len(self.dataset.train) / len(self.dataset.splits[self.watched_split])
+        affordable = (
+            _EVALUATION_SHARE * 3 * epochs * len(self.dataset.train) / len(self.dataset.splits[self.watched_split])
+        )
         count = min(epochs, self.config.machine.evaluations or min(_MOST_EVALUATIONS, 1 + int(affordable)))
         return {epochs * i // count * self.order.steps_per_epoch for i in range(1, count + 1)} - {self.total_steps}

@@ -72,7 +72,14 @@ def compiled_steps(plan: Plan, spec: StepSpec, state: State, constants: Constant
     """`train_steps` for arguments of these shapes. Runs in one process share what has been compiled."""
     config = plan.config
     shapes = tuple(leaf.shape for leaf in jax.tree.leaves((constants, batches)))
-    key = (spec, shapes, config.machine.micro_batch, config.machine.remat, config.deterministic, *code_digests(config).items())
+    key = (
+        spec,
+        shapes,
+        config.machine.micro_batch,
+        config.machine.remat,
+        config.deterministic,
+        *code_digests(config).items(),
+    )
     if key in _compiled:
         return _compiled[key]
     for candidate in _by_falling_memory(plan, spec):

@@ -19,7 +19,9 @@ def evaluate(plan: Plan, variables: Variables, split: str, step: int, logs: Logs
     dataset, images = plan.dataset, plan.dataset.splits[split]
     logits = split_outputs(plan.model(), plan.inputs, variables, dataset, images, workers=plan.config.machine.workers)
     if not np.isfinite(logits).all():
-        raise Diverged(f"The model's outputs are not finite at step {step}. Try a lower --config.optim.lr in a new --workdir.")
+        raise Diverged(
+            f"The model's outputs are not finite at step {step}. Try a lower --config.optim.lr in a new --workdir."
+        )
     predictions = metrics.Predictions.from_logits(logits, images.labels)
     scores = metrics.score(predictions, dataset.counts(), plan.config.data.source)
     logs.add_scores(step, step / plan.order.steps_per_epoch, split, scores, predictions.confusion(len(dataset.classes)))

@@ -60,7 +60,9 @@ def initial_variables(plan: Plan) -> Variables:
 
 def initial_state(plan: Plan, variables: Variables) -> State:
     opt_state = _fresh_optimizer(plan.spans[0].phase, variables["params"])
-    return State(np.array(0, np.int32), variables["params"], variables["batch_stats"], opt_state, np.zeros(3, np.float32))
+    return State(
+        np.array(0, np.int32), variables["params"], variables["batch_stats"], opt_state, np.zeros(3, np.float32)
+    )
 
 
 def entered(state: State, phase: Phase, plan: Plan) -> State:

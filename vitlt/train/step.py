@@ -137,7 +137,9 @@ def _loss_sums(
 
 def _gradients(spec: StepSpec, constants: Constants, state: State, class_weights: Array, examples: Examples) -> Any:
     def of(examples: Examples) -> Any:
-        return jax.grad(_loss_sums, has_aux=True)(state.params, spec, constants, state.batch_stats, class_weights, examples)
+        return jax.grad(_loss_sums, has_aux=True)(
+            state.params, spec, constants, state.batch_stats, class_weights, examples
+        )
 
     if spec.micro_batches == 1:
         return of(examples)
@@ -161,7 +163,9 @@ def train_step(spec: StepSpec, constants: Constants, state: State, batch: Batch)
         grads, state.opt_state, state.params
     )
     # Adding a frozen component's zeros would still turn -0.0 into 0.0.
-    params = optax.apply_updates(state.params, updates) | {name: state.params[name] for name in spec.frozen if name in state.params}  # type: ignore[operator]
+    params = optax.apply_updates(state.params, updates) | {
+        name: state.params[name] for name in spec.frozen if name in state.params
+    }  # type: ignore[operator]
     so_far = jnp.where(state.step % spec.steps_per_epoch == 0, 0, state.epoch_sums)
     epoch_sums = so_far + jnp.array([loss_sum / weight_sum, hits / len(batch.rows), 1])
     return State(state.step + 1, params, batch_stats, opt_state, epoch_sums)

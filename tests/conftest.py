@@ -1,0 +1,65 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """One compilation cache for all workers and subprocesses, and none of the user's own folders."""
+    shared = tmp_path_factory.getbasetemp()
+    os.environ["VITLT_CACHE_DIR"] = str((shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared) / "cache")
+    os.environ.pop("VITLT_DATA_DIR", None)
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # subprocesses share a GPU with this process
+
+    import jax
+
+    from vitlt import backend
+
+    backend.tune_process()
+    if not backend.on_cpu():  # a GPU's "float32" products have ten bits unless asked; the variable reaches subprocesses
+        jax.config.update(
+            "jax_default_matmul_precision", os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
+        )
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """A folder with `cifar10/`, `imagenet-sample/` and `odd-images/`; see docs/contributing.md."""
+    if "VITLT_TEST_DATA" not in os.environ:
+        pytest.skip("VITLT_TEST_DATA is not set")
+    return Path(os.environ["VITLT_TEST_DATA"])
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, checks its exit status, and returns all that it printed."""
+    from vitlt.main import main
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        found = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert found == status, printed.err
+        return printed.out + printed.err
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def plain_run(tmp_path_factory):
+    """A finished CE run of the tiny ViT on the digits. Tests must leave it as it is."""
+    from helpers import train_tiny
+
+    return train_tiny("ce", tmp_path_factory.mktemp("plain") / "run")
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    from helpers import write_photos
+
+    return write_photos(tmp_path_factory.mktemp("photos"), {"<b>": 30, "=1+1": 15, "a_b&c": 8})

@@ -1,0 +1,65 @@
+import csv
+import re
+import shutil
+
+import numpy as np
+import pytest
+from helpers import ON_PHOTOS, train_tiny
+from scipy import stats
+
+from vitlt.report import contrasts
+from vitlt.study import Claim
+from vitlt.study.load import load_study
+
+
+def by_seed(*values):
+    return {str(seed): value for seed, value in enumerate(values)}
+
+
+def test_differences_are_paired_by_seed_with_students_interval():
+    ours, theirs = [0.52, 0.61, 0.73], [0.50, 0.60, 0.70]
+    estimate = contrasts.paired([(1, by_seed(*ours, 0.99)), (-1, by_seed(*theirs))])
+    assert (estimate.low, estimate.high) == pytest.approx(stats.ttest_rel(ours, theirs).confidence_interval())
+
+
+@pytest.mark.parametrize(
+    "within,values,verdict",
+    [
+        (None, (0.05, 0.06, 0.07), "supported"),
+        (None, (-0.05, -0.06, -0.07), "contradicted"),
+        (None, (0.05, -0.04, 0.07), "cannot tell"),
+        (None, (0.5,), "cannot tell"),
+        (0.01, (0.001, -0.001, 0.0), "supported"),
+        (0.01, (0.05, 0.06, 0.07), "contradicted"),
+        (0.01, (0.02, -0.02, 0.0), "cannot tell"),
+    ],
+)
+def test_a_verdict_needs_the_whole_interval(within, values, verdict):
+    assert contrasts.verdict(Claim({}, within), contrasts.paired([(1, by_seed(*values))])) == verdict
+
+
+def test_the_papers_own_figures_bear_out_table_ones_finding():
+    (table,) = load_study("table1").tables
+    scores = {(cell.row, cell.column): by_seed(cell.paper) for cell in table.cells}
+    found = dict(contrasts.tests_of(table.findings[0].claims[0], table, scores))
+    assert len(found) == 5 and all(estimate.mean > 0 for estimate in found.values())
+    assert found["CIFAR-10 ρ=100"].mean == pytest.approx((0.903 - 0.467) - (0.930 - 0.712))
+
+
+def test_class_names_stay_text_in_every_format(tmp_path, photos, cli):
+    run = train_tiny(f"{ON_PHOTOS},drw", tmp_path, photos)
+    cli("report", run.path)
+    files = {path.name: path.read_text("utf-8") for path in (tmp_path / "report").glob("*.*")}
+    assert "&lt;b&gt;" in files["index.html"] and "<b>" not in files["index.html"] + files["per_class.md"]
+    assert r"a\_b\&c" in files["per_class.tex"] and r"\textless{}b\textgreater{}" in files["per_class.tex"]
+    rows = list(csv.DictReader(files["per_class.csv"].splitlines()))
+    assert [row["class"] for row in rows] == ["<b>", "'=1+1", "a_b&c"]
+    assert np.mean([float(row["recall"]) for row in rows]) == pytest.approx(run.result()["balanced_top1"])
+    assert set(re.findall(r'(?:src|href)="(\w+):', files["index.html"])) == {"data"}
+    assert len(list((tmp_path / "report" / "plots").glob("*.pdf"))) >= 7
+
+
+def test_an_unfinished_run_has_a_report_but_no_result(tmp_path, plain_run, cli):
+    (shutil.copytree(plain_run.path, tmp_path / "run") / "result.json").unlink()
+    printed = cli("report", tmp_path / "run")
+    assert "has not finished" in printed and "top-1" not in printed
