@@ -52,7 +52,12 @@ class Contender:
         while time.perf_counter() - began < seconds:
             images += work()
         self.wait()
-        return images / (time.perf_counter() - began)
+        speed = images / (time.perf_counter() - began)
+        self.settle()
+        return speed
+
+    def settle(self) -> None:
+        """Returns once this side has stopped using the processor."""
 
     def peak_bytes(self) -> int:
         return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss if self.on_cpu else self.device_peak_bytes()

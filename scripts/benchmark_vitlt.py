@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from benchmark_sides import Contender
 
-from vitlt import backend, evaluate, heap, sharding
+from vitlt import backend, evaluate, sharding
 from vitlt.data.dataset import Dataset, Split
 from vitlt.models import kernels
-from vitlt.train import feed, loop, program, state
+from vitlt.train import feed, program, state
 from vitlt.train.plan import Plan
 from vitlt.train.step import examples_at, train_steps
 
@@ -25,6 +25,7 @@ class Vitlt(Contender):
         if plain:
             self._context.enter_context(kernels.plain())
             backend.jit = lambda function, deterministic=False, **options: jax.jit(function, **options)
+            feed.dispatch_for = lambda plan, loading: feed.Dispatch()
         else:
             backend.tune_process()
         super().__init__(spec, backend.on_cpu())
@@ -33,7 +34,7 @@ class Vitlt(Contender):
         self.plan = plan = Plan(self.config, Dataset(tuple(map(str, range(self.classes))), {"train": split}))
         self.state = sharding.replicate(state.initial_state(plan, state.initial_variables(plan)))
         self.constants = feed.constants_of(plan, "device", None)
-        self.steps = loop.steps_per_dispatch(plan, "device")
+        self.steps = feed.dispatch_for(plan, "device").steps
         ranges = [range(first, first + self.steps) for first in range(0, 100_000, self.steps)]
         self.batches = feed.batches(plan, plan.spans[0], ranges, "device")
         self.spec = program.step_spec(plan, plan.spans[0].phase, None)
@@ -51,8 +52,16 @@ class Vitlt(Contender):
         earlier = self.sums
         self.state, self.sums = self.step(self.state, self.constants, next(self.batches))
         (self.sums if self.on_cpu else earlier).block_until_ready()
-        heap.release_stranded_memory()
         return self.steps * self.config.batch_size
+
+    def first_step(self) -> None:
+        """One step, not a whole dispatch, where the program allows that."""
+        plan = self.plan
+        steps = range(1 if feed.dispatch_for(plan, "device").padded else self.steps)
+        self.state, self.sums = self.step(
+            self.state, self.constants, next(feed.batches(plan, plan.spans[0], [steps], "device"))
+        )
+        self.wait()
 
     def evaluate(self) -> int:
         plan, size, pixels = self.plan, evaluate.batch_size_for(self.plan.inputs), self.test_set.pixels
@@ -86,7 +95,8 @@ class Vitlt(Contender):
 
     def trace(self, folder: str) -> None:
         with jax.profiler.trace(folder, create_perfetto_trace=True):
-            self.first_step()
+            self.train()
+            self.wait()
 
 
 def _seconds(function: jax.stages.Wrapped, *arguments: object) -> float:

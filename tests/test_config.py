@@ -107,8 +107,8 @@ assert main(["--config=cifar10_lt:drv"]) == 1 and main(["study", "--config=table
 assert "jax" not in sys.modules
 import jax
 before = dict(os.environ), jax.config.values
-import vitlt.inference, vitlt.train.run, vitlt.heap
-assert (dict(os.environ), {name: jax.config.values[name] for name in before[1]}) == before and vitlt.heap._libc is None
+import vitlt.inference, vitlt.train.run
+assert (dict(os.environ), {name: jax.config.values[name] for name in before[1]}) == before
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

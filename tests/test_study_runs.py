@@ -7,7 +7,7 @@ import pytest
 from helpers import TINY, bit_identical, finish, saved, start, wait_until
 
 from vitlt.study.manifest import StudyDir
-from vitlt.train import loop
+from vitlt.train.feed import Dispatch
 
 
 def write_study(folder, rows, preamble=""):
@@ -24,10 +24,13 @@ def table_of(folder):
 
 @pytest.fixture
 def steps_taken(monkeypatch):
-    taken, original = [], loop.dispatches
-    monkeypatch.setattr(
-        loop, "dispatches", lambda first, stop, *rest: taken.append(stop - first) or original(first, stop, *rest)
-    )
+    taken, original = [], Dispatch.ranges
+
+    def ranges(self, first, stop, epoch_steps):
+        taken.append(stop - first)
+        return original(self, first, stop, epoch_steps)
+
+    monkeypatch.setattr(Dispatch, "ranges", ranges)
     return taken
 
 
@@ -120,7 +123,7 @@ def test_other_processes_train_the_same_runs(tmp_path, cli, flag):
         pytest.skip("this process holds the GPU that the workers would need")
     config = f"--config={write_study(tmp_path, ['ce', 'drw'])}"
     cli("study", config, f"--workdir={tmp_path / 'here'}")
-    cli("study", config, f"--workdir={tmp_path / 'there'}", flag)
+    finish(start("study", config, f"--workdir={tmp_path / 'there'}", flag))
     assert_same_runs(tmp_path / "here", tmp_path / "there")
 
 

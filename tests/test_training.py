@@ -13,7 +13,7 @@ from vitlt.config.fields import COMPONENTS
 from vitlt.errors import Diverged, UserError
 from vitlt.losses import class_balanced_weights, cross_entropy
 from vitlt.rundir import RunDir, locked
-from vitlt.train import feed, loop, program
+from vitlt.train import feed, program
 from vitlt.train.plan import Plan
 from vitlt.train.run import dataset_for, train
 
@@ -119,11 +119,15 @@ def test_micro_batches_give_the_same_steps(tmp_path):
         train_tiny("tiny_cnn,machine.micro_batch=4", tmp_path / "cnn")
 
 
-def test_many_steps_in_a_dispatch_give_the_same_run(tmp_path, plain_run, monkeypatch):
-    monkeypatch.setattr(loop, "steps_per_dispatch", lambda plan, loading: 5)
-    run = train_tiny("ce", tmp_path)
+@pytest.mark.parametrize("padded", [False, True])
+def test_many_steps_in_a_dispatch_give_the_same_run(tmp_path, plain_run, monkeypatch, padded):
+    monkeypatch.setattr(feed, "dispatch_for", lambda plan, loading: feed.Dispatch(5, padded))
+    run = train_tiny("ce", tmp_path / "unbroken")
     assert_close(saved(run)["params"]["head"], saved(plain_run)["params"]["head"], 1e-4)
     assert [row["step"] for row in run.metrics()] == [row["step"] for row in plain_run.metrics()]
+    if padded:  # one program, so where a run was stopped does not show
+        train_tiny("ce", tmp_path / "resumed", stop_after_steps=7)
+        assert bit_identical(saved(train_tiny("ce", tmp_path / "resumed")), saved(run))
 
 
 def test_a_resnet_rematerialises_when_memory_is_short(tmp_path, monkeypatch):

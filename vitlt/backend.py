@@ -11,7 +11,6 @@ from typing import Any
 import jax
 import psutil
 
-from vitlt import heap
 from vitlt.paths import cache_folder
 
 log = logging.getLogger(__name__)
@@ -75,12 +74,10 @@ def has_nvidia_gpu() -> bool:
 
 
 def tune_process() -> None:
-    """Settings for the whole process, to make before JAX starts. The commands call this; importing vitlt never does."""
+    """A setting for the whole process: the commands make it, and importing vitlt never does."""
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
-    if os.environ.get("JAX_PLATFORMS") == "cpu" or not has_nvidia_gpu():
-        heap.keep_freed_memory()
 
 
 def warn_of_unused_gpu() -> None:

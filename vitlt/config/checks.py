@@ -63,7 +63,15 @@ _RANGES: dict[Rule, str] = {
 }
 
 _OPTIONAL = {
-    *["data.rho", "model.pretrained", "optim.lr_batch", "optim.clip", "distill.teacher", "reweight.start", "resample.start"],
+    *[
+        "data.rho",
+        "model.pretrained",
+        "optim.lr_batch",
+        "optim.clip",
+        "distill.teacher",
+        "reweight.start",
+        "resample.start",
+    ],
     *["freeze.start", "retrain.kind", "correct.kind", "machine.micro_batch", "machine.remat", "machine.workers"],
     "machine.evaluations",
 }

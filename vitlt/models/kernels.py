@@ -6,7 +6,6 @@ Every function here computes the textbook operation; only its spelling depends o
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -80,12 +79,19 @@ def convolve(x: Float[Array, "batch h w a"], kernel: Float[Array, "k k a b"], st
     if not _tuned_for("cpu"):
         dtype = jnp.bfloat16 if half else jnp.float32
         return _convolve(x.astype(dtype), kernel.astype(dtype), stride)
-    if size == 1:
-        x = x[:, ::stride, ::stride]
-        return matmul(x.reshape(-1, inputs), kernel[0, 0], half).reshape(*x.shape[:3], outputs)
+    if size > 3:  # ResNet-50's stem, whose patches would be twelve times its input
+        return _convolve(x, kernel, stride)
     if size == 3 and stride == 1 and inputs >= 16 and x.shape[1] >= 4:
-        return winograd.convolve(x, kernel)
-    return _fenced_convolve(x, kernel, stride)  # in float32: XLA has no fast bfloat16 convolution for a CPU
+        return winograd.convolve(x, kernel)  # in float32, since its transforms magnify rounding
+    # Patches times a matrix. XLA's own convolution is far slower inside a loop over steps.
+    (_, height, width, _), pad = x.shape, size // 2
+    x = lax.optimization_barrier(jnp.pad(x, ((0, 0), (pad, pad), (pad, pad), (0, 0)))) if pad else x
+    shifts = [(i, j) for i in range(size) for j in range(size)]
+    taps = [
+        lax.slice(x, (0, i, j, 0), (len(x), i + height, j + width, inputs), (1, stride, stride, 1)) for i, j in shifts
+    ]
+    y = matmul(jnp.concatenate(taps, -1).reshape(-1, size * size * inputs), kernel.reshape(-1, outputs), half)
+    return lax.optimization_barrier(y.reshape(*taps[0].shape[:3], outputs))
 
 
 def _convolve(x: Array, kernel: Array, stride: int) -> Array:
@@ -93,20 +99,6 @@ def _convolve(x: Array, kernel: Array, stride: int) -> Array:
     return lax.conv_general_dilated(
         x, kernel, (stride, stride), [(pad, pad)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
     )
-
-
-@partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _fenced_convolve(x: Array, kernel: Array, stride: int) -> Array:
-    """Without a barrier XLA fuses the neighbouring elementwise work into the weight gradient's slow transposes."""
-    return _convolve(x, kernel, stride)
-
-
-def _fenced_backward(stride: int, saved: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
-    x, dy = lax.optimization_barrier((saved[0], dy))
-    return jax.vjp(partial(_convolve, stride=stride), x, saved[1])[1](dy)
-
-
-_fenced_convolve.defvjp(lambda x, kernel, stride: (_convolve(x, kernel, stride), (x, kernel)), _fenced_backward)
 
 
 def gelu(x: Array) -> Array:

@@ -1,7 +1,7 @@
 """Brings data to the step: the whole training set once if it fits on the device, or else a stream of batches."""
 
 from collections.abc import Generator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from vitlt.train.step import Batch, Constants, Schedule
 _RESIDENT_SHARE = 0.25  # of the device's memory
 _CROP_HEADROOM = 1.5  # photographs are stored this much larger than the input, so that crops keep their detail
 _DECODED_AT_ONCE = 64
+_GPU_STEPS, _CPU_STEPS = 16, 14  # in a dispatch; fourteen keep a CPU's answer to Ctrl-C within about six seconds
 
 
 def _stored_as(plan: Plan) -> InputSpec:
@@ -74,10 +75,41 @@ def constants_of(plan: Plan, loading: str, teacher: Variables | None) -> Constan
     return Constants(**sharding.replicate(constants))
 
 
-def batches(plan: Plan, span: Span, dispatches: Sequence[range], loading: str) -> Generator[Batch, None, None]:
+@dataclass(frozen=True)
+class Dispatch:
+    """How many steps go to the device at once. With `padded`, one program serves any number up to that."""
+
+    steps: int = 1
+    padded: bool = False
+
+    def ranges(self, start: int, stop: int, epoch_steps: int) -> list[range]:
+        """None crosses the end of an epoch. Unless padded, they have `steps` or one, so two programs cover them."""
+        found = []
+        while start < stop:
+            room = min(self.steps, stop - start, epoch_steps - start % epoch_steps)
+            found.append(range(start, start + (room if self.padded or room == self.steps else 1)))
+            start = found[-1].stop
+        return found
+
+
+def dispatch_for(plan: Plan, loading: str) -> Dispatch:
+    config = plan.config
+    if loading == "stream":
+        return Dispatch()
+    if not backend.on_cpu():
+        # A loop of unknown length would make a GPU wait for the host at each step. A fixed one and a single step
+        # are different programs that may round differently, so exactness takes single steps.
+        return Dispatch() if config.deterministic else Dispatch(_GPU_STEPS)
+    # XLA maps its scratch memory anew for each dispatch, which costs ResNet-32 two fifths of a single step. Micro-
+    # batches keep a ViT's small, and other models may have convolutions, which a CPU runs far slower in a loop.
+    small_resnet = config.model.name == "resnet32" and config.input.size <= 32 and not config.distill.teacher
+    return Dispatch(_CPU_STEPS, padded=True) if small_resnet else Dispatch()
+
+
+def batches(plan: Plan, span: Span, ranges: Sequence[range], loading: str) -> Generator[Batch, None, None]:
     """For each range of steps, their batches stacked. Each process fetches only its own share."""
-    size, augment = plan.config.batch_size, plan.augment
-    share = sharding.own_share(size)
+    size, augment, dispatch = plan.config.batch_size, plan.augment, dispatch_for(plan, loading)
+    share, streamed = sharding.own_share(size), loading == "stream"
 
     def decoded(step: int, rows: np.ndarray) -> np.ndarray:
         if augment.crop != "resized":
@@ -85,15 +117,14 @@ def batches(plan: Plan, span: Span, dispatches: Sequence[range], loading: str) -
         draws = order.random_for(plan.config.seed, order.CROPS, step).random_sample((size, *CROP_DRAWS))[share]
         return stream.random_crops(plan.dataset, rows, draws, plan.inputs.size, augment.min_area, augment.interpolation)
 
-    def load(steps: range) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        rows = np.stack([plan.order.rows(step, span.phase.sampling_power)[share] for step in steps])
-        lr = np.array([plan.learning_rate(span, step) for step in steps], np.float32)
-        return rows, lr, decoded(steps[0], rows[0])[None] if loading == "stream" else None
+    def load(steps: range) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray | None]:
+        slots = np.resize(steps, dispatch.steps).tolist() if dispatch.padded else steps
+        rows = np.stack([plan.order.rows(step, span.phase.sampling_power)[share] for step in slots])
+        lr = np.array([plan.learning_rate(span, step) for step in slots], np.float32)
+        live = np.arange(len(slots)) < len(steps) if dispatch.padded else None
+        return rows, lr, decoded(steps[0], rows[0])[None] if streamed else None, live
 
-    workers = plan.config.machine.workers
-    for rows, lr, pixels in (
-        stream.prefetched(load, dispatches, workers) if loading == "stream" else map(load, dispatches)
-    ):
-        yield Batch(
-            sharding.shard(rows, 1), sharding.replicate(lr), None if pixels is None else sharding.shard(pixels, 1)
-        )
+    loaded = stream.prefetched(load, ranges, plan.config.machine.workers) if streamed else map(load, ranges)
+    for rows, lr, pixels, live in loaded:
+        pixels_on_device = None if pixels is None else sharding.shard(pixels, 1)
+        yield Batch(sharding.shard(rows, 1), sharding.replicate(lr), pixels_on_device, sharding.replicate(live))

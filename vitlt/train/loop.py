@@ -1,5 +1,6 @@
 """The training loop: dispatches steps ahead of the host, and stops between them to log, evaluate and save."""
 
+import itertools
 import math
 import signal
 import time
@@ -12,7 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from vitlt import backend, checkpoint, heap, sharding
+from vitlt import backend, checkpoint, sharding
 from vitlt.errors import Diverged, Interrupted
 from vitlt.progress import progress_bar
 from vitlt.rundir import RunDir
@@ -23,24 +24,8 @@ from vitlt.train.plan import Plan, Span
 from vitlt.train.state import State, entered, to_tree
 from vitlt.train.step import Batch, Constants, StepSpec, Teacher, examples_at
 
-_STEPS_PER_DISPATCH = 16
 _SAMPLES = 16
-_STEPS_BETWEEN_VOTES = 8  # several hosts have to agree to stop, and that makes each of them wait
-
-
-def steps_per_dispatch(plan: Plan, loading: str) -> int:
-    # A loop and a single step are different programs that may round differently, so exactness takes single steps.
-    return 1 if backend.on_cpu() or loading == "stream" or plan.config.deterministic else _STEPS_PER_DISPATCH
-
-
-def dispatches(start: int, stop: int, most: int, breaks: Callable[[int], bool]) -> list[range]:
-    """Ranges of `most` steps or of one, so that two programs cover them all. None crosses a break."""
-    found = []
-    while start < stop:
-        whole = start + most <= stop and not any(map(breaks, range(start + 1, start + most)))
-        found.append(range(start, start + (most if whole else 1)))
-        start = found[-1].stop
-    return found
+_DISPATCHES_BETWEEN_VOTES = 8  # several hosts have to agree to stop, and that makes each of them wait
 
 
 @cache
@@ -59,6 +44,7 @@ class Loop:
         self.state = sharding.replicate(state)
         self._pending: deque[tuple[Span, range, jax.Array]] = deque()
         self._saved_at = self._clock = time.monotonic()
+        self._dispatches = itertools.count(1)
         self._timed = np.zeros(2)  # images and seconds in this epoch
 
     def train(self, until: int, constants: Constants, teacher: Teacher | None, title: str) -> None:
@@ -78,20 +64,19 @@ class Loop:
 
     def _train_span(self, span: Span, stop: int, constants: Constants, spec: StepSpec) -> None:
         plan, per_epoch = self.plan, self.plan.order.steps_per_epoch
-        ranges = dispatches(self.step, stop, steps_per_dispatch(plan, self.loading), lambda step: step % per_epoch == 0)
+        ranges = feed.dispatch_for(plan, self.loading).ranges(self.step, stop, per_epoch)
         programs: dict[int, Any] = {}
         with closing(feed.batches(plan, span, ranges, self.loading)) as batches:
             for steps, batch in zip(ranges, batches, strict=True):
-                if len(steps) not in programs:
+                if len(batch.rows) not in programs:
                     self._catch_up()
-                    programs[len(steps)] = program.compiled_steps(plan, spec, self.state, constants, batch)
+                    programs[len(batch.rows)] = program.compiled_steps(plan, spec, self.state, constants, batch)
                     self._clock = time.monotonic()
-                self.state, sums = programs[len(steps)](self.state, constants, batch)
+                self.state, sums = programs[len(batch.rows)](self.state, constants, batch)
                 self.step = steps.stop
                 self._pending.append((span, steps, sums))
                 # A GPU is kept busy by reading results late. A CPU gains nothing by it, and answers Ctrl-C later.
                 self._catch_up(leave=0 if backend.on_cpu() else 2)
-                heap.release_stranded_memory()
                 if steps.start == 0:
                     self._pause(partial(self._log_samples, spec, constants, batch))
                 if self.step in plan.evaluation_steps:
@@ -103,7 +88,7 @@ class Loop:
                     self._pause(self._save)
 
     def _asked_to_stop(self) -> bool:
-        votes_now = jax.process_count() == 1 or self.step % _STEPS_BETWEEN_VOTES == 0
+        votes_now = jax.process_count() == 1 or next(self._dispatches) % _DISPATCHES_BETWEEN_VOTES == 0
         return votes_now and sharding.any_process(bool(self._signals))
 
     def _pause(self, work: Callable[[], None]) -> None:

@@ -74,6 +74,7 @@ class Batch(flax.struct.PyTreeNode):
     rows: Array
     lr: Array
     pixels: Array | None  # when streamed
+    live: Array | None  # False for a step that only pads its dispatch to a fixed length
 
 
 class Examples(flax.struct.PyTreeNode):
@@ -173,8 +174,12 @@ def train_step(spec: StepSpec, constants: Constants, state: State, batch: Batch)
 
 def train_steps(spec: StepSpec, state: State, constants: Constants, batches: Batch) -> tuple[State, Array]:
     """A step for each of `batches`. The sums come out twice, since the state's copy is donated to the next call."""
+
+    def step(i: Any, state: State) -> State:
+        return train_step(spec, constants, state, jax.tree.map(lambda x: x[i], batches))
+
     if len(batches.rows) == 1:
-        state = train_step(spec, constants, state, jax.tree.map(lambda x: x[0], batches))
+        state = step(0, state)
     else:
-        state, _ = jax.lax.scan(lambda state, batch: (train_step(spec, constants, state, batch), None), state, batches)
+        state = jax.lax.fori_loop(0, len(batches.rows) if batches.live is None else batches.live.sum(), step, state)
     return state, state.epoch_sums
