@@ -92,8 +92,9 @@ def print_tables(results: dict[str, Any]) -> None:
     print("| --- " * (5 + len(peers)) + "|")
     for case, found in results.items():
         start, memory = found["start"], found["peak_gb"]
-        ours = f"{found['augmentation_share']:.1%} | {found['cold_start']:.0f} s | {start['vitlt']:.0f} s | {memory['vitlt']:.1f}"
-        print(f"| {case} | {ours} |", *(f"{start[peer]:.0f} s, {memory[peer]:.1f} |" for peer in peers))
+        ours = f"{found['cold_start']:.0f} s | {start['vitlt']:.0f} s | {memory['vitlt']:.1f}"
+        theirs = [f"{start[peer]:.0f} s, {memory[peer]:.1f} |" for peer in peers]
+        print(f"| {case} | {found['augmentation_share']:.1%} | {ours} |", *theirs)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Everything that needs a GPU, in pieces. Each call works for under ten minutes; call it again until it says "All done".
+"""Everything that needs a GPU, in pieces. A call works for under ten minutes; repeat it until it says "All done".
 
     python scripts/gpu.py --data_dir=DATA [--out=runs/gpu] [--only=tests]
 

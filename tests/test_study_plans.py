@@ -32,33 +32,12 @@ def test_the_paper_is_115_runs_and_one_sets_16_vit_runs_are_2200_epochs():
     assert (len(configs), epochs_of(configs)) == (16, pytest.approx(2200))
 
 
-FROM_THE_FIRST_STEP = st.sampled_from(
-    [
-        "seed=1",
-        "rho=50",
-        "epochs=299",
-        "batch_size=64",
-        "precision=float32",
-        "optim.lr=0.01",
-        "optim.weight_decay=0",
-        "optim.clip=1",
-        "optim.eps=1e-6",
-        "schedule.warmup=4",
-        "schedule.final_lr=0",
-        "augment.mixup=0.2",
-        "augment.magnitude=5",
-        "augment.flip=False",
-        "data.repeats=1",
-        "model.drop_path=0",
-        "model.pool=mean",
-        "input.size=192",
-        "loss.smoothing=0",
-        "val",
-        "equal_size",
-        "native",
-        "rs",
-    ]
-)
+CHANGES = """
+    seed=1 rho=50 epochs=299 batch_size=64 precision=float32 optim.lr=0.01 optim.weight_decay=0 optim.clip=1
+    optim.eps=1e-6 schedule.warmup=4 schedule.final_lr=0 augment.mixup=0.2 augment.magnitude=5 augment.flip=False
+    data.repeats=1 model.drop_path=0 model.pool=mean input.size=192 loss.smoothing=0 val equal_size native rs
+"""
+FROM_THE_FIRST_STEP = st.sampled_from(CHANGES.split())
 
 
 @given(st.sets(FROM_THE_FIRST_STEP, min_size=1, max_size=2), st.sampled_from(["drw", "drw160", "fr_sa", "crt"]))

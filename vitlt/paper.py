@@ -1,4 +1,4 @@
-"""The 115 runs of Li, Duggal and Chau, and their published top-1 accuracies. These are only ever shown as the paper's."""
+"""The 115 runs of Li, Duggal and Chau, and their published accuracies, which are only ever shown as the paper's."""
 
 import csv
 from dataclasses import dataclass

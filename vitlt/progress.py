@@ -55,14 +55,15 @@ def progress_bar(title: str, total: int, done: int = 0) -> Iterator[Callable[...
 
 
 def _plain_lines(title: str, total: int) -> Callable[..., None]:
-    first: list[tuple[float, int]] = []  # the pace is taken from the first update on, which leaves out start-up
+    first_two: list[tuple[float, int]] = []  # the pace is taken from the second update, to leave out start-up
     printed = time.monotonic()
 
     def update(done: int, status: str = "") -> None:
         nonlocal printed
         now = time.monotonic()
-        first[:] = first or [(now, done)]
-        began, done_then = first[0]
+        if len(first_two) < 2:
+            first_two.append((now, done))
+        began, done_then = first_two[-1]
         if now - printed >= SECONDS_BETWEEN_LINES:
             printed = now
             pace = (now - began) / (done - done_then) if done > done_then else None

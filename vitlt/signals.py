@@ -4,7 +4,7 @@ import logging
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import FrameType
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,8 @@ def stop_requests() -> Iterator[list[int]]:
         if number == signal.SIGINT and number in received:
             raise KeyboardInterrupt
         received.append(number)
-        log.warning("Stopping after this step, to save a checkpoint.")
+        with suppress(RuntimeError):  # the signal may have come in the middle of another message
+            log.warning("Stopping in a moment, to save a checkpoint.")
 
     on_main_thread = threading.current_thread() is threading.main_thread()
     before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM) if on_main_thread}

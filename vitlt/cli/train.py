@@ -31,6 +31,9 @@ def train(arguments: argparse.Namespace) -> None:
     """Train one run, or go on with it."""
     config = load_config(arguments.config, arguments.overrides)
 
+    if arguments.data_dir and config.data.source == "digits":
+        log.warning("The digits come with scikit-learn, so nothing is read from --data_dir.")
+
     from vitlt import backend, sharding
     from vitlt.cli import summary
     from vitlt.naming import folder_name

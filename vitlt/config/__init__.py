@@ -1,4 +1,4 @@
-"""Configs: their fields, the words that set them, and their checks. Nothing here imports JAX, so mistakes answer at once."""
+"""Configs: their fields, words and checks. Nothing here imports JAX, so mistakes answer at once."""
 
 from vitlt.config.checks import resolve
 from vitlt.config.files import load_config

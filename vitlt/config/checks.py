@@ -8,7 +8,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from vitlt.config import recipes, registry
-from vitlt.config.fields import COMPONENTS, assign, flatten, from_json
+from vitlt.config.fields import COMPONENTS, assign, default_config, flatten, from_json
 from vitlt.errors import UserError
 
 Rule = tuple[Callable[[Any], bool], str]
@@ -62,19 +62,8 @@ _RANGES: dict[Rule, str] = {
     _one_of("la", "tau_norm"): "correct.kind",
 }
 
-_OPTIONAL = {
-    *[
-        "data.rho",
-        "model.pretrained",
-        "optim.lr_batch",
-        "optim.clip",
-        "distill.teacher",
-        "reweight.start",
-        "resample.start",
-    ],
-    *["freeze.start", "retrain.kind", "correct.kind", "machine.micro_batch", "machine.remat", "machine.workers"],
-    "machine.evaluations",
-}
+# A field that is blank by default may stay so. Beta is filled in when it is needed.
+_OPTIONAL = {path for path, value in flatten(default_config()).items() if value is None}
 
 # Fields that only act under a condition. Otherwise they are blanked, or refused if the user gave them.
 _CONDITIONS: list[tuple[str, Callable[[ConfigDict], bool], str]] = [

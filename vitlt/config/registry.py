@@ -46,7 +46,7 @@ def register_loss(name: str) -> Callable[[Function], Function]:
 
 
 def register_model(name: str, *, recipe: str) -> Callable[[Function], Function]:
-    """Makes `name` a word that trains `make(classes)`, a `Classifier`, with the recipe of the built-in model `recipe`."""
+    """Makes `name` a word that trains `make(classes)`, a `Classifier`, with a built-in model's `recipe`."""
 
     def register(make: Function) -> Function:
         MODELS[name] = UserCode(make, _digest(make), recipe)

@@ -61,6 +61,8 @@ class Loop:
                     self.step = stop
                     self.state = self.state.replace(step=sharding.replicate(np.int32(stop)))
                 self._save()
+                if sharding.any_process(bool(self._signals)):
+                    raise self._interrupted()
 
     def _train_span(self, span: Span, stop: int, constants: Constants, spec: StepSpec) -> None:
         plan, per_epoch = self.plan, self.plan.order.steps_per_epoch
@@ -70,6 +72,7 @@ class Loop:
             for steps, batch in zip(ranges, batches, strict=True):
                 if len(batch.rows) not in programs:
                     self._catch_up()
+                    self._show(self.step, "compiling")
                     programs[len(batch.rows)] = program.compiled_steps(plan, spec, self.state, constants, batch)
                     self._clock = time.monotonic()
                 self.state, sums = programs[len(batch.rows)](self.state, constants, batch)
@@ -83,7 +86,7 @@ class Loop:
                     self._pause(self._evaluate)
                 if self._asked_to_stop():
                     self._save()
-                    raise Interrupted(self._signals[0] if self._signals else signal.SIGTERM)
+                    raise self._interrupted()
                 if time.monotonic() - self._saved_at >= plan.config.machine.checkpoint_seconds:
                     self._pause(self._save)
 
@@ -130,6 +133,9 @@ class Loop:
             checkpoint.save(self.run, tree)
             checkpoint.prune(self.run, self.keep)
         self._saved_at = time.monotonic()
+
+    def _interrupted(self) -> Interrupted:
+        return Interrupted(self._signals[0] if self._signals else signal.SIGTERM)  # or it went to another host
 
     def _diverged(self, what: str, step: int) -> Diverged:
         saved = self.run.checkpoint_steps()

@@ -30,7 +30,7 @@ class Teacher:
 
 @dataclass(frozen=True)
 class StepSpec:
-    """All that is compiled into a step. Seed, rates, class weights and start steps are not, so changing them is free."""
+    """All that is compiled into a step. The seed, rates, class weights and start steps are not."""
 
     model: Classifier
     inputs: InputSpec
