@@ -45,7 +45,7 @@ def jit(function: Callable[..., Any], *, deterministic: bool = False, **options:
     return jax.jit(function, compiler_options=compiler_options, **options)
 
 
-def map_branching(function: Callable[..., Any], *batches: jax.Array) -> Any:
+def map_branching(function: Callable[..., Any], *batches: jax.Array | None) -> Any:
     """`vmap` runs every branch of a `switch` for every image; a CPU does better to loop and take only one."""
     if on_cpu():
         return jax.lax.map(lambda arguments: function(*arguments), batches)

@@ -73,5 +73,5 @@ def random_crops(
         image = _picture(dataset, dataset.train, rows[slots[0]], boxes[:, 2:].min() / size)
         for slot, (top, left, h, w) in zip(slots, boxes * image.height / height, strict=True):
             crop = image.crop((left, top, min(left + w, image.width), top + h))
-            crops[slot] = crop.resize((size, size), Image.Resampling[interpolation.upper()])
+            crops[slot] = np.asarray(crop.resize((size, size), Image.Resampling[interpolation.upper()]))
     return crops

@@ -25,7 +25,8 @@ class Survey:
 
 
 def survey(dataset: Dataset) -> Survey:
-    splits, missing, unreadable = {}, [], {}
+    splits, missing = {}, []
+    unreadable: dict[str, str] = {}
     for name, split in dataset.splits.items():
         assert split.names is not None
         stamps = np.array([_stamp(f"{dataset.root}", file) for file in split.names]) if dataset.root else None

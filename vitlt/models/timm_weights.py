@@ -77,7 +77,7 @@ def _resize_positions(positions: np.ndarray, side: int) -> np.ndarray:
     if old**2 + 1 != positions.shape[1]:
         raise UserError("The weights have a distillation token, which vitlt's DeiT lacks. Use undistilled ones.")
     planes = positions[0, 1:].T.reshape(-1, old, old)
-    resized = np.stack([Image.fromarray(plane).resize((side, side), Image.Resampling.BICUBIC) for plane in planes])
+    resized = np.array([Image.fromarray(plane).resize((side, side), Image.Resampling.BICUBIC) for plane in planes])
     return np.concatenate([positions[:, :1], resized.reshape(len(planes), -1).T[None]], axis=1)
 
 

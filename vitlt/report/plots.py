@@ -1,12 +1,14 @@
 """The plots of a group of methods. Each function draws one, or returns None if there is nothing to draw."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from matplotlib import colormaps, cycler
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from vitlt.config.fields import COMPONENTS
@@ -14,7 +16,7 @@ from vitlt.report.sheets import Group, Series
 from vitlt.text import printable
 
 _OKABE_ITO = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"]  # distinct to the colour-blind too
-STYLE = {
+STYLE: dict[Any, Any] = {
     "axes.prop_cycle": cycler(linestyle=["-", "--", ":"]) * cycler(color=_OKABE_ITO),
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -58,7 +60,7 @@ def _by_class(group: Group, y: str, values: dict[str, np.ndarray], average: bool
         axes.plot(x + 1, means, marker="o" if len(order) <= _MOST_NAMED else None, markersize=3, label=label)
     if len(order) <= _MOST_NAMED:
         names = _class_names(group)
-        tilt = {"rotation": 40, "ha": "right"} if max(map(len, names)) > 3 else {}
+        tilt: dict[str, Any] = {"rotation": 40, "ha": "right"} if max(map(len, names)) > 3 else {}
         axes.set_xticks(np.arange(len(order)) + 1, names, **tilt)
     return figure, axes
 

@@ -103,7 +103,8 @@ def _table_record(
             known[key] = cell.config(next(iter(cell.alternatives)))
         return known[key]
 
-    records, departures = [], {}
+    records = []
+    departures: dict[str, None] = {}  # an ordered set
     for cell in cells:
         config = config_of(cell)
         record = CellRecord(cell.row, cell.heading, config.model.name, config.data.source, config.data.rho, {})

@@ -32,8 +32,9 @@ class TableRecord:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "TableRecord":
+        cells = [CellRecord(**cell) for cell in saved["cells"]]
         findings = [Finding(f["text"], [Claim(**claim) for claim in f["claims"]]) for f in saved["findings"]]
-        return cls(**saved | {"cells": [CellRecord(**cell) for cell in saved["cells"]], "findings": findings})
+        return cls(saved["title"], saved["words"], cells, saved["departures"], findings)
 
 
 class StudyDir:

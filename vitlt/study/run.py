@@ -52,7 +52,7 @@ def _trainable(configs: dict[str, ConfigDict], folder: StudyDir, data_dir: Path)
     for name, config in configs.items():
         by_data[spec_from(DataSpec, config.data)].append(name)
         folder.set_failure(name, None)
-    left = {}
+    left: dict[str, ConfigDict] = {}
     for spec, names in by_data.items():
         unfinished = [name for name in names if not folder.run(name).finished]
         try:
