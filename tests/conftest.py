@@ -14,6 +14,7 @@ def private_cache(tmp_path_factory):
     shared = tmp_path_factory.getbasetemp()
     os.environ["VITLT_CACHE_DIR"] = str((shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared) / "cache")
     os.environ.pop("VITLT_DATA_DIR", None)
+    os.environ["SUBMITIT_LOG_LEVEL"] = "NOCONFIG"  # its logging set-up would close pytest's captured streams
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # subprocesses share a GPU with this process
 
     import jax

@@ -74,16 +74,16 @@ def torch_optimizer(name, model):
 )
 def test_five_reweighted_steps_are_pytorchs(name, words, smoothing, clip):
     """Both sides see vitlt's augmented batches; the augmentation has its own oracle tests."""
-    config = load_config(f"cifar10_lt:{name},rw,beta=0.9,batch_size=16,precision=float32,{words}")
-    counts = np.array([60, 15, 5])
+    config = load_config(f"cifar10_lt:{name},rw,beta=0.99,precision=float32,{words}")
+    counts = np.array([480, 120, 40])
     split = Split(
         np.repeat(np.arange(3, dtype=np.int32), counts),
-        np.random.RandomState(0).randint(0, 256, (80, 32, 32, 3), np.uint8),
+        np.random.RandomState(0).randint(0, 256, (640, 32, 32, 3), np.uint8),
     )
     plan = Plan(config, Dataset(("a", "b", "c"), {"train": split, "test": split}))
     variables, span = random_variables(plan.model(), 32), plan.spans[0]
     model = twin(name, variables, 3, 32, 4).train()
-    optimizer, weights = torch_optimizer(name, model), torch.tensor(0.1 / (1 - 0.9**counts), dtype=torch.float32)
+    optimizer, weights = torch_optimizer(name, model), torch.tensor(0.01 / (1 - 0.99**counts), dtype=torch.float32)
 
     ours, constants = sharding.replicate(state.initial_state(plan, variables)), feed.constants_of(plan, "device", None)
     spec = program.step_spec(plan, span.phase, None)

@@ -15,6 +15,8 @@ log = logging.getLogger("vitlt")
 
 def main(argv: Sequence[str] | None = None) -> int:
     show_messages()
+    # Whatever the locale, tables have ρ and ±, and a CSV of predictions has the user's file names.
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
         return arguments.command(arguments) or 0

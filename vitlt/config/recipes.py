@@ -73,7 +73,6 @@ _AT_32_PIXELS = {"input.size": 32, "input.eval_crop": 1.0, "model.patch": 4, "au
 _FINE_TUNING = _lasting(100) | {
     "epochs": 10,
     "batch_size": 64,
-    "input.eval_crop": 0.9,
     "augment.crop": "resized",
     "augment.min_area": 0.5,
     "augment.flip": True,
@@ -115,6 +114,7 @@ def recipe(model: str, source: str, *, native: bool, pretrained: bool) -> Fields
         fields = {"schedule.length": fields["schedule.length"]} | _DIGITS
     elif pretrained:
         fields = _FINE_TUNING | {"schedule.length": fields["schedule.length"]}
+        fields["input.eval_crop"] = 0.95 if model == "resnet50" else 0.9  # what timm evaluates these weights with
     if source != "digits" and (like == "vit_xs" or native):
         fields = fields | _AT_32_PIXELS
     return fields | {"model.name": model} | ({"model.pretrained": PRETRAINED[model]} if pretrained else {})

@@ -63,7 +63,8 @@ def _heads(features: np.ndarray, labels: np.ndarray) -> list[dict[str, np.ndarra
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # validation judges the result either way
             warnings.filterwarnings("ignore", "The number of unique classes")
-            regression.set_params(C=inverse_penalty).fit((features - centre) / scale, labels)
+            # Weighting every image does what the parameter C does, which scikit-learn is renaming.
+            regression.fit((features - centre) / scale, labels, np.full(len(labels), inverse_penalty))
         kernel, bias = regression.coef_.T / scale, regression.intercept_
         if len(bias) == 1:  # for two classes scikit-learn gives the difference of the logits
             kernel, bias = np.hstack([-kernel, kernel]) / 2, np.hstack([-bias, bias]) / 2

@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import submitit
@@ -15,8 +16,14 @@ from vitlt.study.run import Work
 
 log = logging.getLogger(__name__)
 
-_DEFAULTS = {"gpus_per_node": 1, "cpus_per_task": 8, "timeout_min": 24 * 60}
-_GENERAL = (*_DEFAULTS, "mem_gb", "name")
+_DEFAULTS: dict[str, Any] = {
+    "cluster": "slurm",
+    "name": "vitlt",
+    "gpus_per_node": 1,
+    "cpus_per_task": 8,
+    "timeout_min": 24 * 60,
+}
+_GENERAL = (*_DEFAULTS, "mem_gb")
 _MOST_TIMEOUTS = 100
 
 
@@ -45,36 +52,28 @@ def parse_options(text: str) -> dict[str, Any]:
         name, equals, value = word.partition("=")
         if not equals:
             raise UserError(f"--slurm takes settings such as partition=gpu,timeout_min=240, not '{word}'.")
-        options[name if name in (*_GENERAL, "cluster") else f"slurm_{name}"] = (
-            int(value) if value.isdecimal() else value
-        )
+        options[name if name in _GENERAL else f"slurm_{name}"] = int(value) if value.isdecimal() else value
     return options
 
 
-def submit(options: dict[str, Any], work: list[Work]) -> None:
-    if not work:
-        return
-    options = dict(options)
-    cluster = options.pop("cluster", "slurm")
-    defaults = _DEFAULTS | {"name": "vitlt"} | ({"gpus_per_node": 0} if cluster == "local" else {})
-    try:
-        executor = submitit.AutoExecutor(work[0].job.study / "slurm", cluster, slurm_max_num_timeout=_MOST_TIMEOUTS)
-        executor.update_parameters(**defaults | options, slurm_additional_parameters={"kill_on_invalid_dep": "yes"})
-    except (RuntimeError, ValueError, NameError) as error:
-        raise UserError(
-            f"Cannot use Slurm: {str(error).splitlines()[0]} Check --slurm's settings and this host."
-        ) from None
+def submit(options: dict[str, Any], work: list[Work], parent: submitit.Job[None] | None = None) -> None:
+    for item in work:
+        try:
+            job = _executor(options, item.job.study / "slurm", parent).submit(ClusterJob(item.job))
+        except (RuntimeError, ValueError, NameError) as error:
+            cause = str(error).strip().splitlines()[0]
+            raise UserError(f"Cannot submit to Slurm ({cause}). Check --slurm's settings and this host.") from None
+        log.info("Job %s: %s", job.job_id, item.job.title)
+        # The local executor has no dependencies, so there the parent is waited for.
+        if options.get("cluster") != "local" or job.exception() is None:
+            submit(options, item.then, job)
 
-    def submit_below(work: list[Work], parent: submitit.Job[None] | None) -> None:
-        for item in work:
-            executor.update_parameters(slurm_dependency=f"afterok:{parent.job_id}" if parent else None)
-            try:
-                job = executor.submit(ClusterJob(item.job))
-            except submitit.core.utils.FailedJobError as error:
-                raise UserError(f"Slurm refused a job: {str(error).strip()}. Check --slurm's settings.") from None
-            log.info("Job %s: %s", job.job_id, item.job.title)
-            # The local executor has no dependencies, so there the parent is waited for.
-            if cluster != "local" or job.exception() is None:
-                submit_below(item.then, job)
 
-    submit_below(work, None)
+def _executor(options: dict[str, Any], logs: Path, parent: submitit.Job[None] | None) -> submitit.AutoExecutor:
+    """One for each job, since an executor never forgets a dependency."""
+    parameters = _DEFAULTS | ({"gpus_per_node": 0} if options.get("cluster") == "local" else {}) | options
+    executor = submitit.AutoExecutor(logs, parameters.pop("cluster"), slurm_max_num_timeout=_MOST_TIMEOUTS)
+    if parent:
+        parameters["slurm_dependency"] = f"afterok:{parent.job_id}"
+    executor.update_parameters(**parameters, slurm_additional_parameters={"kill_on_invalid_dep": "yes"})
+    return executor
