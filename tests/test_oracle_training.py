@@ -82,6 +82,11 @@ def test_five_reweighted_steps_are_pytorchs(name, words, smoothing, clip):
     )
     plan = Plan(config, Dataset(("a", "b", "c"), {"train": split, "test": split}))
     variables, span = random_variables(plan.model(), 32), plan.spans[0]
+    # With residual branches at full strength, five steps magnify rounding so much that PyTorch in float32 and in
+    # float64 end 4e-3 apart. Weaker branches leave the comparison to the arithmetic.
+    for block in variables["params"]["backbone"].values():
+        if "bn2" in block:
+            block["bn2"]["scale"] *= 0.1
     model = twin(name, variables, 3, 32, 4).train()
     optimizer, weights = torch_optimizer(name, model), torch.tensor(0.01 / (1 - 0.99**counts), dtype=torch.float32)
 
