@@ -143,6 +143,10 @@ def test_a_resnet_rematerialises_when_memory_is_short(tmp_path, monkeypatch):
     monkeypatch.setattr(program, "_compiled", {})
     short = train_tiny("resnet32,optim.name=sgd,data.loading=device", tmp_path / "short", stop_after_steps=3)
     assert any(built)
+    monkeypatch.setattr(backend, "memory_limit", lambda: 1000)
+    monkeypatch.setattr(program, "_compiled", {})
+    with pytest.raises(UserError, match="batch_size"):
+        train_tiny("resnet32,optim.name=sgd,data.loading=device", tmp_path / "none")
     assert_close(saved(roomy), saved(short), 1e-5)
 
 

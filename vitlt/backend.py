@@ -52,10 +52,14 @@ def map_branching(function: Callable[..., Any], *batches: jax.Array | None) -> A
     return jax.vmap(function)(*batches)
 
 
-def device_memory() -> int:
-    """Bytes that one device can use. A fixed figure, so that choices made from it are the same on resume."""
+def memory_limit() -> int:
     stats = jax.local_devices()[0].memory_stats()
-    return stats["bytes_limit"] if stats else psutil.virtual_memory().total // 2
+    return stats["bytes_limit"] if stats else psutil.virtual_memory().total
+
+
+def device_memory() -> int:
+    """Bytes to plan with; a CPU's memory is shared. A fixed figure, so that choices are the same on resume."""
+    return memory_limit() // 2 if on_cpu() else memory_limit()
 
 
 def cpu_count() -> int:

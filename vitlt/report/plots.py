@@ -86,7 +86,7 @@ def class_sizes(group: Group) -> Figure | None:
     plain = FuncFormatter(lambda value, _: f"{value:g}")
     low, high = axes.get_ylim()
     axes.yaxis.set_major_formatter(plain)
-    axes.yaxis.set_minor_formatter(plain if high < 12 * low else NullFormatter())
+    axes.yaxis.set_minor_formatter(plain if high < 20 * low else NullFormatter())
     return _legend(figure, group) if len(counts) > 1 else figure
 
 

@@ -121,7 +121,8 @@ def _table_record(
             record.paper = figure if cell.comparable else None
             departures |= dict.fromkeys(_departures(config, config_of(cell.declared), cell))
         records.append(record)
-    return TableRecord(table.title, words, records, list(departures), list(table.findings))
+    in_order = sorted(departures, key=lambda departure: departure.startswith("other"))
+    return TableRecord(table.title, words, records, in_order, list(table.findings))
 
 
 def _departures(config: ConfigDict, papers: ConfigDict, cell: Cell) -> list[str]:

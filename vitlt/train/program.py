@@ -89,9 +89,16 @@ def compiled_steps(plan: Plan, spec: StepSpec, state: State, constants: Constant
             donate_argnums=0,
             out_shardings=sharding.replicated(),
         )
-        _compiled[key] = step.lower(state, constants, batches).compile()
-        memory = _compiled[key].memory_analysis()
-        if memory is None or memory.temp_size_in_bytes + memory.argument_size_in_bytes < 0.9 * backend.device_memory():
+        compiled = step.lower(state, constants, batches).compile()
+        memory = compiled.memory_analysis()
+        needed = memory.temp_size_in_bytes + memory.argument_size_in_bytes if memory else 0
+        if needed < 0.9 * backend.device_memory():
             break
-        log.info("Memory is short for this step, so vitlt tries a slower way to compute it, if there is one.")
-    return _compiled[key]
+        log.info("This step needs %.1f GB; trying a slower way that needs less, if there is one.", needed / 1e9)
+    if needed > backend.memory_limit():
+        raise UserError(
+            f"A step needs {needed / 1e9:.0f} GB, and the device has {backend.memory_limit() / 1e9:.0f}. "
+            "Lower --config.batch_size or --config.input.size, in a new --workdir."
+        )
+    _compiled[key] = compiled
+    return compiled
