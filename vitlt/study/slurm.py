@@ -71,8 +71,10 @@ def submit(options: dict[str, Any], work: list[Work], parent: submitit.Job[None]
 
 def _executor(options: dict[str, Any], logs: Path, parent: submitit.Job[None] | None) -> submitit.AutoExecutor:
     """One for each job, since an executor never forgets a dependency."""
-    parameters = _DEFAULTS | ({"gpus_per_node": 0} if options.get("cluster") == "local" else {}) | options
-    executor = submitit.AutoExecutor(logs, parameters.pop("cluster"), slurm_max_num_timeout=_MOST_TIMEOUTS)
+    parameters: dict[str, Any] = (
+        _DEFAULTS | ({"gpus_per_node": 0} if options.get("cluster") == "local" else {}) | options
+    )
+    executor = submitit.AutoExecutor(logs, str(parameters.pop("cluster")), slurm_max_num_timeout=_MOST_TIMEOUTS)
     if parent:
         parameters["slurm_dependency"] = f"afterok:{parent.job_id}"
     executor.update_parameters(**parameters, slurm_additional_parameters={"kill_on_invalid_dep": "yes"})
