@@ -33,9 +33,7 @@ def stream_key(seed: Any, stream: int) -> jax.Array:
 
 
 def _fresh_optimizer(phase: Phase, params: Any) -> Any:
-    """Every optimiser here starts from zeros, so nothing has to be compiled for it."""
-    shapes = jax.eval_shape(optim.optimizer(phase.optimizer, 0.0).init, params)
-    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+    return jax.device_get(optim.optimizer(phase.optimizer, 0.0).init(params))
 
 
 def _fresh_head(plan: Plan) -> Any:
@@ -82,5 +80,5 @@ def to_tree(state: State) -> Tree:
 
 def from_tree(tree: Tree, plan: Plan) -> State:
     last_phase = plan.span_at(max(0, int(tree["step"]) - 1)).phase
-    structure = jax.tree.structure(_fresh_optimizer(last_phase, tree["params"]))
+    structure = jax.tree.structure(jax.eval_shape(optim.optimizer(last_phase.optimizer, 0.0).init, tree["params"]))
     return State(**tree | {"opt_state": jax.tree.unflatten(structure, jax.tree.leaves(tree["opt_state"]))})
