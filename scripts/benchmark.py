@@ -17,6 +17,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from vitlt.host import with_huge_pages
+
 CASES = {  # the config, and GMACs for an image
     "resnet32": ("cifar10_lt:resnet32", 0.069),
     "deit_t_32": ("cifar10_lt:deit_t,native", 0.365),
@@ -35,7 +37,9 @@ class Side:
         python = arguments.torch_python if "torch" in name else sys.executable
         command = [python, Path(__file__).with_name("benchmark_sides.py"), name, spec]
         # Three processes share one GPU here, so JAX must not take all of its memory.
-        environment = os.environ | {"VITLT_CACHE_DIR": cache, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        environment = {"VITLT_CACHE_DIR": cache, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        # The vitlt command asks for huge pages, so PyTorch is given them too.
+        environment = (dict(os.environ) if name == "plain_flax" else with_huge_pages()) | environment
         began = time.monotonic()
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment

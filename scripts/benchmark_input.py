@@ -40,7 +40,7 @@ def timm_pipeline(photos: str) -> Callable[[], None]:
     import timm.data
     import torch
 
-    from vitlt.backend import cpu_count
+    from vitlt.host import cpu_count
 
     # With its prefetcher timm also leaves normalising and erasing to the device, so its workers give bytes.
     deit = {"auto_augment": "rand-m9-mstd0.5-inc1", "interpolation": "bicubic", "use_prefetcher": True}

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import psutil
 
+from vitlt.host import cpu_count
 from vitlt.paths import cache_folder
 
 log = logging.getLogger(__name__)
@@ -60,10 +61,6 @@ def memory_limit() -> int:
 def device_memory() -> int:
     """Bytes to plan with; a CPU's memory is shared. A fixed figure, so that choices are the same on resume."""
     return memory_limit() // 2 if on_cpu() else memory_limit()
-
-
-def cpu_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def describe_devices() -> str:

@@ -8,10 +8,9 @@ from typing import Any
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 
 from vitlt.errors import UserError
-from vitlt.rundir import RunDir
+from vitlt.rundir import REMAKE, RunDir
 
 log = logging.getLogger(__name__)
 Tree = dict[str, Any]
@@ -22,7 +21,9 @@ class Damaged(UserError):
     pass
 
 
-def _checkpointer() -> ocp.Checkpointer:
+def _checkpointer() -> Any:
+    import orbax.checkpoint as ocp  # slow to import, and a new run's first steps do without it
+
     # Every process holds the whole state, so each acts alone and none waits for another.
     own = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(
@@ -66,14 +67,14 @@ def prune(run: RunDir, keep: Collection[int]) -> None:
 
 
 def restore(run: RunDir, step: int) -> Tree:
-    folder = run.checkpoints / str(step)
+    folder, checkpointer = run.checkpoints / str(step), _checkpointer()
     try:
-        tree = _checkpointer().restore(folder / "default")
+        tree = checkpointer.restore(folder / "default")
         whole = int(tree.pop("checksum")) == _checksum(tree) and int(tree["step"]) == step
     except Exception:  # orbax and tensorstore raise many kinds
         whole = False
     if not whole:
-        raise Damaged(f"The checkpoint {folder} is damaged or missing. Run the training command again to remake it.")
+        raise Damaged(f"The checkpoint {folder} is damaged or missing. {REMAKE}")
     return tree
 
 

@@ -116,7 +116,8 @@ class Model:
             for label, count in zip(dataset.classes, dataset.counts(name), strict=True)
             if count and label not in index
         ]
-        problems = [itemise("The model does not know these classes; rename or remove them", unknown)] if unknown else []
+        cure = "rename or remove them, or give the run's own data with --data_dir"
+        problems = [itemise(f"The model does not know these classes; {cure}", unknown)] if unknown else []
         split = checked(dataset, skip_unreadable, problems).splits[name]
         assert split.digests is not None
         seen = np.isin(split.digests, self.run.train_digests())

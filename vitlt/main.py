@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from vitlt.cli import parse
 from vitlt.errors import Interrupted, UserError
+from vitlt.host import restart_with_huge_pages
 from vitlt.progress import show_messages
 
 log = logging.getLogger("vitlt")
@@ -37,5 +38,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
 
 
-if __name__ == "__main__":
+def program() -> None:
+    """`main` in a process of its own, which vitlt may therefore tune."""
+    restart_with_huge_pages()
     sys.exit(main())
+
+
+if __name__ == "__main__":
+    program()

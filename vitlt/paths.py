@@ -2,10 +2,14 @@
 
 import io
 import os
+import zlib
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 import platformdirs
+
+from vitlt.errors import UserError
 
 
 def cache_folder() -> Path:
@@ -34,6 +38,9 @@ def write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
     write_whole(path, buffer.getvalue())
 
 
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with np.load(path, allow_pickle=False) as arrays:
-        return dict(arrays)
+def read_arrays(path: Path, cure: str = "Delete it, and run the command again.") -> dict[str, np.ndarray]:
+    try:
+        with path.open("rb") as file:
+            return dict(np.load(file, allow_pickle=False))
+    except (FileNotFoundError, EOFError, ValueError, BadZipFile, zlib.error):
+        raise UserError(f"{path} is damaged or missing. {cure}") from None

@@ -1,7 +1,7 @@
 """The run folder: its files, their formats and its lock. `docs/runs.md` describes them for users."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,12 +12,14 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from vitlt.config.fields import from_json
+from vitlt.config.recipes import NATIVE_SIZES
 from vitlt.errors import UserError, itemise
 from vitlt.identity import differences, settings
 from vitlt.paths import read_arrays, write_arrays, write_whole
 
 FORMAT_VERSION = 1
 Row = dict[str, Any]
+REMAKE = "Restore it from a copy, or delete the run's result.json and repeat the command that trained it."
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,20 @@ class Record:
         return found
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, cure: str = "Restore it from a copy, or delete it to have it made again.") -> Any:
     try:
         return json.loads(path.read_bytes())
     except ValueError:
-        raise UserError(f"{path} is damaged. Restore it from a copy, or delete it to have it made again.") from None
+        raise UserError(f"{path} is damaged. {cure}") from None
+
+
+def read_versioned(path: Path, cure: str) -> Any:
+    saved = read_json(path, cure)
+    version = saved.get("format_version") if isinstance(saved, dict) else None
+    if version != FORMAT_VERSION:
+        cause = "was written by a newer vitlt. Upgrade" if version else "was not written by vitlt. Use another folder"
+        raise UserError(f"{path} {cause}.")
+    return saved
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -75,8 +86,8 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def require_empty(folder: Path) -> None:
-    if any(not entry.name.startswith(".") for entry in folder.iterdir()):
+def require_empty(folder: Path, besides: Collection[str] = ()) -> None:
+    if any(not entry.name.startswith(".") and entry.name not in besides for entry in folder.iterdir()):
         raise UserError(f"{folder} has other files in it. Use an empty or new --workdir.")
 
 
@@ -96,11 +107,7 @@ class RunDir:
     def record(self) -> Record:
         if not self.started:
             raise UserError(f"{self.path} is not a run folder: it has no config.json.")
-        saved = read_json(self.path / "config.json")
-        version = saved.get("format_version") if isinstance(saved, dict) else None
-        if version != FORMAT_VERSION:
-            cause = "was written by a newer vitlt. Upgrade" if version else "is not a vitlt run. Use another folder"
-            raise UserError(f"{self.path} {cause}.")
+        saved = read_versioned(self.path / "config.json", "Restore it from a copy, or train again in a new folder.")
         return Record(
             from_json(saved["config"]), saved["ingredients"], DataRecord(**saved["data"]), saved["steps_per_epoch"]
         )
@@ -116,13 +123,15 @@ class RunDir:
             require_empty(self.path)
             saved = vars(record) | {"config": record.config.to_dict(), "data": asdict(record.data)}
             write_json(self.path / "config.json", {"format_version": FORMAT_VERSION} | saved)
-        if train_digests is not None and not (self.path / "trained_on.npz").exists():
+        if train_digests is not None and not (self.finished and (self.path / "trained_on.npz").exists()):
             write_arrays(self.path / "trained_on.npz", {"digests": train_digests})
 
     def train_digests(self) -> np.ndarray:
         """Of the files that the run trained on, so that a later evaluation can leave them out."""
         path = self.path / "trained_on.npz"
-        return read_arrays(path)["digests"] if path.exists() else np.zeros(0, np.uint64)
+        if self.record().config.data.source in NATIVE_SIZES:  # these are not files
+            return np.zeros(0, np.uint64)
+        return read_arrays(path, REMAKE)["digests"]
 
     def checkpoint_steps(self) -> list[int]:
         return sorted(int(entry.name) for entry in self.checkpoints.glob("*") if entry.name.isdecimal())
@@ -147,7 +156,7 @@ class RunDir:
         return read_json(self.path / "result.json")
 
     def predictions(self) -> dict[str, np.ndarray]:
-        return read_arrays(self.path / "predictions.npz")
+        return read_arrays(self.path / "predictions.npz", REMAKE)
 
     def write_result(self, result: Row, predictions: dict[str, np.ndarray]) -> None:
         """`result.json` goes last: it marks the run as finished."""

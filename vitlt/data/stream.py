@@ -1,6 +1,5 @@
 """Decoding on the host. Workers only decode and crop; the rest of the augmentation runs on the device."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -10,6 +9,7 @@ from PIL import Image
 from vitlt.data.dataset import Dataset, Split
 from vitlt.data.images import Unreadable, decode, open_image, upright_shape
 from vitlt.errors import UserError
+from vitlt.host import cpu_count
 from vitlt.preprocess import InputSpec, crop_box, fit
 
 Item = TypeVar("Item")
@@ -19,7 +19,7 @@ def prefetched(load: Callable[[Any], Item], keys: Sequence[Any], workers: int | 
     """`load(key)` in order, computed ahead on threads: Pillow decodes and resizes without the interpreter's lock."""
     import grain  # slow to import, and resident data does without it
 
-    threads = workers or min(32, os.cpu_count() or 1)
+    threads = workers or min(32, cpu_count())
     options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=threads + 1)
     batches = iter(grain.MapDataset.range(len(keys)).map(lambda i: load(keys[i])).to_iter_dataset(options))
     try:

@@ -10,6 +10,7 @@ import numpy as np
 
 from vitlt.data.dataset import Dataset, Split
 from vitlt.data.images import Unreadable, decode, open_image, upright_shape
+from vitlt.host import cpu_count
 from vitlt.paths import cache_folder, read_arrays, write_arrays
 from vitlt.progress import progress_bar
 
@@ -84,7 +85,7 @@ def _examine(dataset: Dataset, names: np.ndarray, title: str) -> dict[str, np.nd
                 shapes[row], digests[row] = shape, int.from_bytes(hashlib.sha256(content).digest()[:8])
         return row + 1
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool, progress_bar(title, len(names)) as update:
+    with ThreadPoolExecutor(cpu_count()) as pool, progress_bar(title, len(names)) as update:
         for done in pool.map(examine_from, range(0, len(names), _CHUNK)):
             update(done)
     return {"shapes": shapes, "digests": digests, "faults": np.array([faults[row] for row in sorted(faults)], str)}

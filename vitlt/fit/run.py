@@ -19,6 +19,7 @@ from vitlt.errors import UserError
 from vitlt.fit.options import Options
 from vitlt.fit.probe import Probe, fit_probe
 from vitlt.heads import correct_head
+from vitlt.host import cpu_count
 from vitlt.models import Variables
 from vitlt.paths import read_arrays, write_arrays, write_whole
 from vitlt.rundir import RunDir, locked, read_json, require_empty, write_json
@@ -36,11 +37,13 @@ def fit(dataset: Dataset, options: Options, workdir: Path, announce: Announce) -
     run, scratch, on_cpu = RunDir(workdir), workdir / ".fit", backend.on_cpu()
     frozen = Plan(options.frozen_config(dataset, on_cpu), dataset)
     tuned = Plan(options.finetuning_config(dataset, on_cpu), dataset) if options.finetunes(on_cpu) else None
-    variables = initial_variables(frozen)
+    identity = asdict(options) | {"data": dataset.fingerprint, "hardware": "CPU" if on_cpu else "GPU"}
+    if run.finished and (workdir / "fit.json").exists():
+        _claim(workdir, identity)
+        return run
+    variables = initial_variables(frozen)  # before the folder is claimed, so that a failure leaves nothing behind
     with locked(scratch):
-        _claim(workdir, asdict(options) | {"data": dataset.fingerprint, "hardware": "CPU" if on_cpu else "GPU"})
-        if (workdir / "fit.json").exists():
-            return run
+        _claim(workdir, identity)
         on_device = sharding.replicate(variables)
         announce(_plan_lines(frozen, tuned, options, on_device))
         features = [
@@ -142,7 +145,7 @@ def _seconds_per_image(plan: Plan, variables: Variables) -> float:
         batch = stream.fitted(plan.dataset, plan.dataset.train, rows, plan.inputs)
         decoded = time.monotonic()
         list(evaluate.outputs(plan.model(), plan.inputs, variables, [batch], "features"))
-        times.append((decoded - start) / backend.cpu_count() + time.monotonic() - decoded)
+        times.append((decoded - start) / cpu_count() + time.monotonic() - decoded)
     return min(times) / len(rows)
 
 

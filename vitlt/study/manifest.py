@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from vitlt.paths import write_whole
-from vitlt.rundir import FORMAT_VERSION, RunDir, read_json, require_empty, write_json
+from vitlt.rundir import FORMAT_VERSION, RunDir, read_versioned, require_empty, write_json
 from vitlt.study.tables import Claim, Finding
 
 
@@ -52,12 +52,14 @@ class StudyDir:
         return [RunDir(path) for path in sorted(self.path.glob("runs/*"))]
 
     def tables(self) -> list[TableRecord]:
-        return [TableRecord.from_json(saved) for saved in read_json(self.path / "study.json")["tables"]]
+        saved = read_versioned(self.path / "study.json", "Restore it from a copy, or delete it and repeat the study.")
+        return [TableRecord.from_json(table) for table in saved["tables"]]
 
     def add_tables(self, tables: list[TableRecord]) -> None:
         """Earlier studies' tables stay, unless one of these has the same title and words."""
         if not self.started:
-            require_empty(self.path)
+            lost_manifest = any(run.started for run in self.all_runs())
+            require_empty(self.path, besides=("runs", "failures", "report", "slurm") if lost_manifest else ())
         known = {(table.title, table.words): table for table in [*(self.tables() if self.started else []), *tables]}
         write_json(
             self.path / "study.json", {"format_version": FORMAT_VERSION, "tables": list(map(asdict, known.values()))}
