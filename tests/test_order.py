@@ -29,3 +29,10 @@ def test_classes_are_drawn_in_proportion_to_a_power_of_their_size(power):
     drawn = LABELS[np.concatenate([epoch(Order(LABELS, 100, seed=0), number, power) for number in range(20)])]
     odds = np.array([900, 90, 10]) ** power
     assert np.bincount(drawn) / len(drawn) == pytest.approx(odds / odds.sum(), abs=0.01)
+
+
+@pytest.mark.parametrize("passes,seen", [(0.5, {0, 1}), (2.5, {2, 3})])
+def test_an_epoch_may_be_any_number_of_passes(passes, seen):
+    order = Order(np.zeros(40, int), 10, 0, passes=passes)
+    rows = np.concatenate([order.rows(step) for step in range(order.steps_per_epoch)])
+    assert len(rows) == 40 * passes and set(np.bincount(rows, minlength=40)) == seen

@@ -56,7 +56,7 @@ def _safetensors(trained: Trained, description: dict[str, Any]) -> bytes:
     if (
         model.name not in (*ARCHITECTURES, "resnet32")
         or model.head == "cosine"
-        or model.stem == "conv"
+        or model.stem not in (None, "patch")
         or model.pool == "mean"
     ):
         raise UserError("timm has no model with this stem, pooling, head or code. Export to a .jaxexport file instead.")

@@ -55,10 +55,11 @@ def _is_decayed(params: optax.Params) -> Any:
 
 
 def _hidden_matrices(params: optax.Params) -> Any:
-    """Muon takes the backbone's kernels. The embedding, the head and the vectors go to Adam."""
+    """Muon takes the kernels of the backbone and within a deep stem. The rest goes to Adam."""
 
     def axes(path: tuple[Any, ...], weight: jax.Array) -> optax.contrib.MuonDimensionNumbers | None:
-        if path[0].key != "backbone" or path[-1].key != "kernel":
+        hidden = path[0].key == "backbone" or path[1].key.startswith("hidden")
+        if not hidden or path[-1].key != "kernel":
             return None
         return optax.contrib.MuonDimensionNumbers(tuple(range(weight.ndim - 1)), weight.ndim - 1)
 

@@ -1,7 +1,7 @@
 """Learning rates. Like the originals, a recipe changes its rate once in each epoch of its full length."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -38,3 +38,8 @@ class OptimizerSpec:
     weight_decay: float = 0.0
     clip: float | None = None
     only_head_scales: bool = False
+
+    def forgetting_in(self, steps: float, lr: float) -> "OptimizerSpec":
+        """With the weight decay that alone would shrink a weight to 1 / e in `steps` at the rate `lr`."""
+        gain = 1 / (1 - self.momentum) if self.name == "sgd" else 1  # SGD's decay passes through its momentum
+        return replace(self, weight_decay=1 / (steps * lr * gain))

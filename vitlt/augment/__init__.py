@@ -1,6 +1,6 @@
 """Augmentation, written once in JAX: it runs inside the train step, for resident and streamed images alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
@@ -24,6 +24,10 @@ class AugmentSpec:
     erase: float = 0.0
     mixup: float = 0.0
     cutmix: float = 0.0
+
+    def weakened(self, share: float) -> "AugmentSpec":
+        strengths = {name: share * getattr(self, name) for name in ("magnitude", "erase", "mixup", "cutmix")}
+        return replace(self, **strengths)
 
 
 def augment(

@@ -5,7 +5,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Float
-from scipy.special import betaincinv
 
 from vitlt.augment.crops import box_mask
 
@@ -26,6 +25,8 @@ def mix(key: Array, images: Float[Array, "batch side side 3"], mixup: float, cut
 
 def _beta(uniform: Array, alpha: float) -> Array:
     """A Beta(alpha, alpha) draw from a table of quantiles. `jax.random.beta` loops, which makes a GPU wait."""
+    from scipy.special import betaincinv  # slow to import
+
     grid = np.linspace(0, 1, 1025)
     quantiles = jnp.asarray(betaincinv(alpha, alpha, grid))
     position = uniform * (len(grid) - 1)

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _EPILOG = """\
-studies: table1 to table10, paper, equal_size, start_epoch, classifier_only, slow_embedding, methods, or your file
+studies: table1 to table10, paper, reproduce, equal_size, start_epoch, classifier_only, slow_embedding, methods,
+  or your file
 
 words, in any order after the colon:
   narrow   cifar10  cifar100  imagenet  rho=100  resnet32  beta=0.999: keep the cells that have it

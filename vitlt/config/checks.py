@@ -32,7 +32,7 @@ _SHARE: Rule = (lambda x: 0 < x <= 1, "above 0 and at most 1")
 
 _RANGES: dict[Rule, str] = {
     _POSITIVE: "epochs batch_size data.repeats input.size model.patch optim.lr optim.lr_batch optim.eps optim.clip "
-    "schedule.length schedule.drop_factor retrain.length retrain.lr "
+    "data.passes augment.full_passes optim.memory schedule.length schedule.drop_factor retrain.length retrain.lr "
     "machine.micro_batch machine.workers machine.evaluations",
     _NOT_NEGATIVE: "augment.pad augment.randaugment augment.mixup augment.cutmix optim.weight_decay schedule.warmup "
     "schedule.warmup_lr schedule.final_lr loss.tau loss.gamma loss.margin correct.tau "
@@ -51,7 +51,7 @@ _RANGES: dict[Rule, str] = {
     _one_of("auto", "float32", "bfloat16"): "precision",
     _one_of(*SOURCES): "data.source",
     _one_of("auto", "device", "stream"): "data.loading",
-    _one_of("patch", "conv"): "model.stem",
+    _one_of("patch", "conv", "deep"): "model.stem",
     _one_of("token", "mean"): "model.pool",
     _one_of("linear", "cosine"): "model.head",
     _one_of("none", "pad", "resized"): "augment.crop",
@@ -75,6 +75,12 @@ _CONDITIONS: list[tuple[str, Callable[[ConfigDict], bool], str]] = [
     ("augment.pad", lambda c: c.augment.crop == "pad", "augment.crop=pad"),
     ("augment.min_area", lambda c: c.augment.crop == "resized", "augment.crop=resized"),
     ("augment.magnitude", lambda c: bool(c.augment.randaugment), "augment.randaugment above 0"),
+    (
+        "augment.full_passes",
+        lambda c: any(c.augment[name] for name in ("randaugment", "erase", "mixup", "cutmix")),
+        "RandAugment, erasing, mixup or CutMix",
+    ),
+    ("optim.weight_decay", lambda c: c.optim.memory is None, "optim.memory=None"),
     ("optim.momentum optim.nesterov", lambda c: c.optim.name == "sgd", "optim.name=sgd"),
     ("optim.eps", lambda c: c.optim.name != "sgd", "optim.name=adamw or muon"),
     ("schedule.drops schedule.drop_factor", lambda c: c.schedule.kind == "steps", "schedule.kind=steps"),
@@ -160,7 +166,7 @@ def _check_combinations(c: ConfigDict) -> None:
     faults = {
         f"input.size ({c.input.size}) must be a multiple of model.patch ({c.model.patch}).": c.model.patch
         and c.input.size % c.model.patch,
-        "model.stem=conv needs a patch of 2, 4, 8 or 16.": c.model.stem == "conv"
+        f"model.stem={c.model.stem} needs a patch of 2, 4, 8 or 16.": c.model.stem in ("conv", "deep")
         and c.model.patch not in (2, 4, 8, 16),
         f"machine.micro_batch must divide batch_size ({c.batch_size}).": c.machine.micro_batch
         and c.batch_size % c.machine.micro_batch,
@@ -174,7 +180,9 @@ def _check_combinations(c: ConfigDict) -> None:
         "Keep one.": stacked,
         "Pretrained weights need a built-in deit_t, deit_s or resnet50, with its own stem and pooling.": (
             c.model.pretrained
-            and (c.model.name not in recipes.PRETRAINED or c.model.stem == "conv" or c.model.pool == "mean")
+            and (
+                c.model.name not in recipes.PRETRAINED or c.model.stem not in (None, "patch") or c.model.pool == "mean"
+            )
         ),
         f"Pretrained weights need model.patch=16, not {c.model.patch}. Drop 'native', or use larger images.": (
             c.model.pretrained and c.model.patch not in (None, 16)

@@ -37,6 +37,7 @@ def default_config() -> ConfigDict:
             "test": 0.2,
             "skip_unreadable": False,
             "loading": "auto",
+            "passes": placeholder(float),
             "repeats": 1,
             "drop_last": False,
         },
@@ -61,6 +62,7 @@ def default_config() -> ConfigDict:
             "erase": 0.0,
             "mixup": 0.0,
             "cutmix": 0.0,
+            "full_passes": placeholder(float),
         },
         "optim": {
             "name": "sgd",
@@ -70,6 +72,7 @@ def default_config() -> ConfigDict:
             "nesterov": False,
             "eps": 1e-8,
             "weight_decay": 0.0,
+            "memory": placeholder(float),
             "clip": placeholder(float),
         },
         "schedule": {

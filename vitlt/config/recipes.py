@@ -68,7 +68,7 @@ _DEIT = _lasting(300) | {
     "schedule.final_lr": 1e-5,
 }
 
-_AT_32_PIXELS = {"input.size": 32, "input.eval_crop": 1.0, "model.patch": 4, "augment.crop": "pad"}
+AT_32_PIXELS = {"input.size": 32, "input.eval_crop": 1.0, "model.patch": 4, "augment.crop": "pad"}
 
 _FINE_TUNING = _lasting(100) | {
     "epochs": 10,
@@ -116,7 +116,7 @@ def recipe(model: str, source: str, *, native: bool, pretrained: bool) -> Fields
         fields = _FINE_TUNING | {"schedule.length": fields["schedule.length"]}
         fields["input.eval_crop"] = 0.95 if model == "resnet50" else 0.9  # what timm evaluates these weights with
     if source != "digits" and (like == "vit_xs" or native):
-        fields = fields | _AT_32_PIXELS
+        fields = fields | AT_32_PIXELS
     return fields | {"model.name": model} | ({"model.pretrained": PRETRAINED[model]} if pretrained else {})
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from vitlt.config import checks, recipes, registry
+from vitlt.config import best, checks, recipes, registry
 from vitlt.config.fields import assign, default_config
 from vitlt.config.recipes import DEFERRED_START, Fields
 from vitlt.config.values import parse_value
@@ -20,7 +20,7 @@ words, in any order after the colon:
   loss       la (logit adjustment)  ldam (with drw)  focal
   sampling   rs (balanced from the start)  drs (from 80%)  drs160
   afterwards crt  lws (retrain the head)  posthoc_la  tau_norm (correct it without training)
-  recipe     native (a ViT at 32 px)  pretrained (fine-tune ImageNet weights)
+  recipe     best (our strongest from scratch)  native (a ViT at 32 px)  pretrained (fine-tune ImageNet weights)
   data       equal_size (balanced, with as many images as rho leaves)  val (hold out a tenth)
   values     rho=100  beta=0.999  epochs=30  seed=1  tau=1  distill=RUN
 Any other field: the word optim.lr=0.05, or the flag --config.optim.lr=0.05"""
@@ -48,7 +48,8 @@ _WORDS: dict[str, Fields] = {
     "equal_size": {"data.equal_size": True},
     "val": {"data.validation": 0.1},
 }
-_RECIPE_WORDS = ("native", "pretrained")
+_RECIPE_WORDS = ("best", "native", "pretrained")
+_METHOD_FIELDS = {"loss.name", "reweight.start", "resample.start", "retrain.kind", "correct.kind"}
 
 
 def register_word(name: str, fields: Mapping[str, Any]) -> None:
@@ -72,18 +73,22 @@ def build(words: str, *, source: str, model: str, rho: float | None = None) -> C
         raise UserError(f"'{models[0]}' and '{models[1]}' both choose the model. Keep one.")
     model = models[0] if models else model
     _check_recipe_words(given, model, source)
+    others = [word for word in given if word not in (*models, *_RECIPE_WORDS)]
 
     config = default_config()
     assign(config, {"data.source": source, "data.rho": rho})
     assign(config, recipes.recipe(model, source, native="native" in given, pretrained="pretrained" in given))
+    if "best" in given:
+        assign(config, best.training_fields(model, source))
+        # A word that names a method takes the place of best's own, or the imbalance would be counted twice.
+        if not any(_METHOD_FIELDS & set(fields_of(word, config)) for word in others):
+            assign(config, best.CORRECTION)
     if "ldam" in given:  # deferred reweighting is part of LDAM, unless a word gives another start
         config.reweight.start = DEFERRED_START
 
     setters: dict[str, str] = {}
     # `tau=` goes last, since the other words decide which field it means.
-    for word in sorted(given, key=lambda word: word.startswith("tau=")):
-        if word in models or word in _RECIPE_WORDS:
-            continue
+    for word in sorted(others, key=lambda word: word.startswith("tau=")):
         fields = fields_of(word, config)
         for path in fields:
             if path in setters:
@@ -95,6 +100,8 @@ def build(words: str, *, source: str, model: str, rho: float | None = None) -> C
 
 
 def _check_recipe_words(given: Iterable[str], model: str, source: str) -> None:
+    if "best" in given and (other := next((word for word in given if word in _RECIPE_WORDS[1:]), None)):
+        raise UserError(f"'best' and '{other}' both choose the recipe. Keep one.")
     if "native" in given and (model not in recipes.VITS or source not in recipes.NATIVE_SIZES):
         raise UserError("'native' is for a ViT on CIFAR or the digits. Otherwise set --config.input.size.")
     if "pretrained" in given and model not in recipes.PRETRAINED:

@@ -16,9 +16,11 @@ def random_for(seed: int, purpose: int, index: int) -> np.random.RandomState:
 
 
 @lru_cache(maxsize=2)
-def _epoch_rows(seed: int, epoch: int, size: int, repeats: int, samples: int) -> np.ndarray:
+def _epoch_rows(seed: int, epoch: int, size: int, passes: int, repeats: int, samples: int) -> np.ndarray:
+    random = random_for(seed, _SHUFFLE, epoch)
+    rows = np.concatenate([random.permutation(size) for _ in range(passes)])
     # A last, partial batch is filled from the start of the epoch, so that every step has one shape.
-    return np.resize(random_for(seed, _SHUFFLE, epoch).permutation(size).repeat(repeats), samples).astype(np.int32)
+    return np.resize(rows.repeat(repeats), samples).astype(np.int32)
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,11 @@ class Order:
     seed: int
     repeats: int = 1
     drop_last: bool = False
+    passes: float = 1.0  # over the images, in an epoch
 
     @property
     def steps_per_epoch(self) -> int:
-        samples = len(self.labels)
+        samples = math.ceil(self.passes * len(self.labels))
         if self.repeats > 1:  # as DeiT's sampler does
             samples = samples // _DEIT_MULTIPLE * _DEIT_MULTIPLE or samples
         return max(1, samples // self.batch_size) if self.drop_last else math.ceil(samples / self.batch_size)
@@ -40,7 +43,8 @@ class Order:
         if sampling_power != 1:
             return self._resampled(step, sampling_power)
         epoch, within = divmod(step, self.steps_per_epoch)
-        rows = _epoch_rows(self.seed, epoch, len(self.labels), self.repeats, self.steps_per_epoch * self.batch_size)
+        samples = self.steps_per_epoch * self.batch_size
+        rows = _epoch_rows(self.seed, epoch, len(self.labels), math.ceil(self.passes), self.repeats, samples)
         return rows[within * self.batch_size : (within + 1) * self.batch_size]
 
     @cached_property

@@ -1,8 +1,6 @@
 """Long-tailed subsets and held-out splits. Neither depends on the training seed, so runs stay comparable."""
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from vitlt.data.dataset import Split
 from vitlt.errors import UserError
@@ -46,7 +44,10 @@ def units_of(split: Split) -> np.ndarray:
             _, first, kind = np.unique(keys, return_index=True, return_inverse=True)
             links.append(np.where(keys == "", rows, first[kind]) if keys is split.groups else first[kind])
     edges = (np.tile(rows, len(links)), np.concatenate(links))
-    return connected_components(coo_array((np.ones(len(edges[0])), edges)), directed=False)[1]
+
+    from scipy.sparse import coo_array, csgraph  # slow to import, and most runs hold nothing out
+
+    return csgraph.connected_components(coo_array((np.ones(len(edges[0])), edges)), directed=False)[1]
 
 
 def hold_out(split: Split, classes: int, fraction: float, keep: int) -> tuple[Split, Split]:

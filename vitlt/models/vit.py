@@ -11,6 +11,16 @@ from vitlt.models import kernels
 from vitlt.models.layers import Conv, Dense, layer_norm, small_normal, torch_uniform
 
 
+def stem_layers(stem: str, patch: int) -> list[tuple[int, int]]:
+    """The width and stride of each convolution. They take all but a patch's last halving (Xiao et al., 2021)."""
+    if stem == "patch":
+        return []
+    halvings = range(patch.bit_length() - 2)
+    if stem == "deep":
+        return [(32, 1), *((64 * 2**i, stride) for i in halvings for stride in (2, 1))]
+    return [(32 * 2**i, 2) for i in halvings] or [(32, 1)]
+
+
 class PatchEmbed(nn.Module):
     width: int
     patch: int
@@ -21,11 +31,10 @@ class PatchEmbed(nn.Module):
     def __call__(self, images: Float[Array, "batch h w 3"], training: bool) -> Float[Array, "batch tokens width"]:
         batch, side, patch = images.shape[0], images.shape[1] // self.patch, self.patch
         x = images
-        if self.stem == "conv":  # overlapping convolutions take all but the last halving (Xiao et al., 2021)
-            for i in range(patch.bit_length() - 2 or 1):
-                stride = min(2, patch // 2)
-                x = kernels.gelu(layer_norm(Conv(32 * 2**i, 3, stride, self.half, name=f"conv{i}")(x), f"norm{i}"))
-            patch = 2
+        for i, (width, stride) in enumerate(stem_layers(self.stem, patch)):
+            name = f"hidden{i}" if self.stem == "deep" and i else f"conv{i}"  # Muon goes by the name
+            x = kernels.gelu(layer_norm(Conv(width, 3, stride, self.half, name=name)(x), f"norm{i}"))
+            patch //= stride
         patches = x.reshape(batch, side, patch, side, patch, -1).swapaxes(2, 3).reshape(batch, side**2, -1)
         tokens = Dense(self.width, self.half, torch_uniform, name="patch_embed")(patches)
         cls_token = self.param("cls_token", small_normal, (1, 1, self.width))

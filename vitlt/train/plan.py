@@ -1,6 +1,6 @@
 """What a config means on a given data set: its steps, its phases and the typed values that each part takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -36,10 +36,8 @@ class Plan:
 
     @cached_property
     def order(self) -> Order:
-        config = self.config
-        return Order(
-            self.dataset.train.labels, config.batch_size, config.seed, config.data.repeats, config.data.drop_last
-        )
+        config, labels = self.config, self.dataset.train.labels
+        return spec_from(Order, config.data, labels=labels, batch_size=config.batch_size, seed=config.seed)
 
     @cached_property
     def main_steps(self) -> int:
@@ -47,9 +45,20 @@ class Plan:
 
     @cached_property
     def spans(self) -> list[Span]:
-        phases = phases_of(self.config)
+        phases = [self._with_decay(phase) for phase in phases_of(self.config)]
         bounds = step_bounds(phases, self.main_steps)
         return [Span(phase, bounds[i], bounds[i + 1]) for i, phase in enumerate(phases)]
+
+    @property
+    def _passes(self) -> float:
+        return self.config.epochs * self.order.passes
+
+    def _with_decay(self, phase: Phase) -> Phase:
+        memory = self.config.optim.memory
+        if memory is None or phase.appended:
+            return phase
+        steps = memory * self._passes**0.5 * max(1, len(self.dataset.train) / self.config.batch_size)
+        return replace(phase, optimizer=phase.optimizer.forgetting_in(steps, phase.lr.peak))
 
     @property
     def total_steps(self) -> int:
@@ -61,7 +70,8 @@ class Plan:
 
     @cached_property
     def augment(self) -> AugmentSpec:
-        return spec_from(AugmentSpec, self.config.augment)
+        spec, full_passes = spec_from(AugmentSpec, self.config.augment), self.config.augment.full_passes
+        return spec.weakened(min(1, self._passes / full_passes)) if full_passes else spec
 
     def model(self, remat: bool = False) -> Classifier:
         half = backend.use_half(self.config.precision)

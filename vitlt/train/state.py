@@ -33,7 +33,8 @@ def stream_key(seed: Any, stream: int) -> jax.Array:
 
 
 def _fresh_optimizer(phase: Phase, params: Any) -> Any:
-    return jax.device_get(optim.optimizer(phase.optimizer, 0.0).init(params))
+    # As one program: otherwise the zeros of each shape are compiled on their own.
+    return jax.device_get(jax.jit(optim.optimizer(phase.optimizer, 0.0).init)(params))
 
 
 def _fresh_head(plan: Plan) -> Any:
