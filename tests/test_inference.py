@@ -86,6 +86,11 @@ def test_evaluate_leaves_out_what_the_run_trained_on(tmp_path, photo_run, photos
     assert "does not know" in cli("evaluate", photo_run.path, write_photos(tmp_path / "other", {"cow": 1}), status=1)
 
 
+def test_evaluate_refuses_a_run_that_has_lost_the_list_of_its_training_files(tmp_path, photo_run, photos, cli):
+    copy = shutil.copytree(photo_run.path, tmp_path / "run", ignore=shutil.ignore_patterns("trained_on.npz"))
+    assert "trained_on.npz is damaged or missing" in cli("evaluate", copy, photos, status=1)
+
+
 def untrained(spec, variables=None, classes=3):
     """A model with random weights, as if a run had left it."""
     config = load_config(f"cifar10_lt:{spec}")

@@ -56,7 +56,9 @@ def test_scores_are_scikit_learns():
     predictions = metrics.Predictions.from_logits(random.randn(200, 4), random.choice(4, 200, p=[0.6, 0.2, 0.1, 0.1]))
     scores = metrics.score(predictions, np.array([101, 100, 20, 19]), "custom")
     assert scores["balanced_top1"] == pytest.approx(balanced_accuracy_score(predictions.labels, predictions.predicted))
-    assert np.array_equal(predictions.confusion(4), confusion_matrix(predictions.labels, predictions.predicted))
+    pairs, order = np.array([predictions.labels, predictions.predicted]), [2, 0, 3, 1]
+    assert predictions.confusion(order) == pytest.approx(confusion_matrix(*pairs, labels=order, normalize="true"))
+    assert predictions.confusion(order, 2) == pytest.approx(confusion_matrix(*pairs % 2, normalize="true"))
     assert scores["group_sizes"] == [1, 2, 1] and scores["few"] == scores["per_class"][3]
 
 

@@ -6,6 +6,7 @@ import sys
 import pytest
 from helpers import TINY, bit_identical, finish, saved, start, wait_until
 
+from vitlt.report.plots import calibration
 from vitlt.study.manifest import StudyDir
 from vitlt.train.feed import Dispatch
 
@@ -149,3 +150,18 @@ print("Submitted batch job", number)
     scripts = [(tmp_path / f"{number}.sh").read_text() for number in (1, 2, 3, 4)]
     assert ["--dependency=afterok:1" in script for script in scripts] == [False, True, True, False]
     assert all("--partition=gpu" in script for script in scripts)
+
+
+def test_each_damaged_file_of_a_moved_study_is_cured_as_its_message_says(tmp_path, cli, monkeypatch):
+    monkeypatch.setattr("vitlt.report.page.PLOTS", {"Calibration": calibration})
+    config, folder = f"--config={write_study(tmp_path, ['drw'])}", tmp_path / "moved"
+    cli("study", config, f"--workdir={tmp_path / 'first'}")
+    before = table_of((tmp_path / "first").rename(folder))[0]["mean"]
+    (run,) = StudyDir(folder).all_runs()
+    for damaged, cure in (("predictions.npz", run.path / "result.json"), ("study.json", folder / "study.json")):
+        path = next(folder.rglob(damaged))
+        path.write_bytes(path.read_bytes()[:100])
+        assert f"{damaged} is damaged" in cli("report", folder, status=1)
+        cure.unlink()
+        cli("study", config, f"--workdir={folder}")
+        assert table_of(folder)[0]["mean"] == before

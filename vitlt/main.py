@@ -39,8 +39,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def program() -> None:
-    """`main` in a process of its own, which vitlt may therefore tune."""
-    restart_with_huge_pages()
+    # Only when the process is this command. Under a notebook's `%run`, the restart would be the kernel's.
+    typed = sys.orig_argv[-len(sys.argv) :]
+    if os.path.basename(typed[0]) in ("vitlt", "vitlt.main"):
+        restart_with_huge_pages()
     sys.exit(main())
 
 

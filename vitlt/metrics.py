@@ -20,10 +20,11 @@ class Predictions:
     def from_logits(cls, logits: np.ndarray, labels: np.ndarray) -> "Predictions":
         return cls(labels, logits.argmax(1).astype(np.int32), softmax(logits).max(1))
 
-    def confusion(self, classes: int) -> np.ndarray:
-        """Rows are true classes."""
-        pairs = self.labels.astype(np.int64) * classes + self.predicted
-        return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
+    def confusion(self, order: np.ndarray, pooled: int = 1) -> np.ndarray:
+        """Shares of each true class, a row, with the classes in `order` and each `pooled` neighbours as one."""
+        place, side = np.argsort(order) // pooled, -(-len(order) // pooled)
+        counts = np.bincount(place[self.labels] * side + place[self.predicted], minlength=side**2).reshape(side, side)
+        return counts / np.maximum(counts.sum(1, keepdims=True), 1)
 
     def calibration(self, bins: int = 10) -> tuple[np.ndarray, np.ndarray, float]:
         """Mean confidence and accuracy in each occupied bin, and the expected calibration error."""

@@ -166,13 +166,10 @@ def confusion(group: Group) -> Figure | None:
     figure = Figure(figsize=(4.8, 3.8), layout="constrained")
     # With many classes, neighbours are pooled; a pixel for each pair would be too faint to see.
     pooled = -(-len(order) // 100)
-    edges = np.arange(0, len(order), pooled)
     for i, series in enumerate(shown):
-        counts = series.predictions.confusion(len(order))[np.ix_(order, order)]
-        counts = np.add.reduceat(np.add.reduceat(counts, edges, 0), edges, 1)
         axes = figure.add_subplot(down, across, i + 1)
         extent = (0.5, len(order) + 0.5, len(order) + 0.5, 0.5)
-        shares = 100 * counts / np.maximum(counts.sum(1, keepdims=True), 1)
+        shares = 100 * series.predictions.confusion(order, pooled)
         image = axes.imshow(shares, colormaps["Blues"], PowerNorm(0.5, 0, 100), extent=extent, interpolation="nearest")
         if len(shown) > 1:
             axes.set(xticks=[], yticks=[])

@@ -11,11 +11,12 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from vitlt.metrics import GROUPS
+from vitlt.metrics import GROUPS, Predictions
 from vitlt.rundir import Row, RunDir
 
 SCORES = ("top1", "balanced_top1", *GROUPS)
 _MOST_CLASS_CURVES = 100
+_MOST_CONFUSION_ROWS = 1000
 _PICTURE_SIDE = 512
 
 
@@ -43,15 +44,16 @@ class Logs:
             self._run.append_metrics(row)
             self._draw(row)
 
-    def add_scores(self, step: int, epoch: float, split: str, scores: Row, confusion: np.ndarray) -> None:
+    def add_scores(self, step: int, epoch: float, split: str, scores: Row, predictions: Predictions) -> None:
         self.add({"step": step, "epoch": epoch, "split": split} | {name: scores[name] for name in SCORES})
         recalls = zip(self._classes, scores["per_class"], strict=True)
         if len(self._classes) <= _MOST_CLASS_CURVES:
             self._scalars(step, {f"{split}_per_class/{name}": recall for name, recall in recalls})
-        # Every class fits in a picture: a bar for each recall, and the confusion with a row for each true class.
-        shares = confusion / np.maximum(confusion.sum(1, keepdims=True), 1)
+        classes = len(self._classes)
+        shares = predictions.confusion(np.arange(classes), pooled=math.ceil(classes / _MOST_CONFUSION_ROWS))
         self.add_picture(step, f"{split}/confusion", 1 - shares)
-        self.add_picture(step, f"{split}/per_class", np.linspace(1, 0, 100)[:, None] >= shares.diagonal(), stretch=True)
+        bars = np.linspace(1, 0, 100)[:, None] >= np.array([recall or 0 for recall in scores["per_class"]])
+        self.add_picture(step, f"{split}/per_class", bars, stretch=True)
 
     def add_samples(self, step: int, images: np.ndarray) -> None:
         side = math.isqrt(len(images))

@@ -24,7 +24,7 @@ def evaluate(plan: Plan, variables: Variables, split: str, step: int, logs: Logs
         )
     predictions = metrics.Predictions.from_logits(logits, images.labels)
     scores = metrics.score(predictions, dataset.counts(), plan.config.data.source)
-    logs.add_scores(step, step / plan.order.steps_per_epoch, split, scores, predictions.confusion(len(dataset.classes)))
+    logs.add_scores(step, step / plan.order.steps_per_epoch, split, scores, predictions)
     return scores, predictions
 
 
