@@ -2,7 +2,8 @@
 
     python scripts/gpu.py --data_dir=DATA [--out=runs/gpu] [--only=tests]
 
-The order is correctness, speed, then the paper's runs. Logs and reports land in --out.
+The order is correctness, speed, then the paper's runs. Logs and reports land in --out, and the figures in
+results/ and docs/results.md.
 """
 
 import argparse
@@ -22,6 +23,7 @@ def pieces(out: Path, data: list[str]) -> dict[str, list[str]]:
     """Each resumes, or is short enough to start again."""
     vitlt, pytest = ["-m", "vitlt.main"], ["-m", "pytest", "-q", "-m", "not hub"]
     study = [*vitlt, "study", f"--workdir={out / 'paper'}", *data]
+    headline = "--config=configs/cifar10_lt.py:deit_t,drw240"
     tests = {
         f"tests-{path.stem.removeprefix('test_')}": [*pytest, str(path)]
         for path in sorted(ROOT.glob("tests/test_*.py"))
@@ -29,11 +31,12 @@ def pieces(out: Path, data: list[str]) -> dict[str, list[str]]:
     benchmark = [str(ROOT / "scripts" / "benchmark.py"), f"--json={out / 'benchmark.json'}", "--cases"]
     return {
         **tests,
-        "headline": [*vitlt, "--config=configs/cifar10_lt.py:deit_t,drw240", f"--workdir={out / 'headline'}", *data],
+        "headline": [*vitlt, headline, f"--workdir={out / 'headline'}", "--stop_after_steps=500", *data],
         **{f"benchmark-{case}": [*benchmark, case] for case in CASES},
-        "table3": [*study, "--config=table3:cifar10,rho=100"],
-        "table1": [*study, "--config=table1:cifar10,rho=100,deit_t"],
-        "table2": [*study, "--config=table2:cifar10,rho=100"],
+        "paper-deit_t": [*study, "--config=reproduce:deit_t"],
+        "paper-resnet32": [*study, "--config=reproduce:resnet32"],
+        "best": [*vitlt, "--config=cifar10_lt:deit_t,best", f"--workdir={out / 'best'}", *data],
+        "results": [str(ROOT / "scripts" / "results.py"), str(out)],
     }
 
 
