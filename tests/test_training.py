@@ -201,6 +201,11 @@ def test_a_used_locked_or_unwritable_folder_is_refused(tmp_path, plain_run, cli)
         assert "Another process" in refusal("ce", tmp_path / "busy")
 
 
+def test_a_run_stopped_just_before_its_result_is_written_logs_its_scores_once(tmp_path, plain_run):
+    shutil.copytree(plain_run.path, tmp_path / "run", ignore=shutil.ignore_patterns("result.json"))
+    assert train_tiny("ce", tmp_path / "run").metrics() == plain_run.metrics()
+
+
 def test_a_moved_finished_run_prints_its_result_again(tmp_path, plain_run, cli):
     moved = shutil.copytree(plain_run.path, tmp_path / "moved")
     assert f"{100 * plain_run.result()['top1']:.1f}" in cli(f"--config={TINY}:ce", f"--workdir={moved}")
@@ -222,3 +227,12 @@ def test_a_run_refuses_data_that_has_changed(tmp_path, photos):
     (data / "<b>" / "000.png").unlink()
     with pytest.raises(UserError, match="images or labels have changed"):
         train_tiny(ON_PHOTOS, tmp_path / "run", data)
+
+
+def test_a_test_image_that_changes_during_the_run_is_not_scored(tmp_path, photos):
+    data = shutil.copytree(photos, tmp_path / "data")
+    plan = tiny_plan(ON_PHOTOS, data)
+    shutil.copy(data / plan.dataset.train.names[0], data / plan.dataset.splits["test"].names[0])
+    with pytest.raises(UserError, match="has changed since"):
+        train(plan, tmp_path / "run")
+    assert not (tmp_path / "run" / "result.json").exists()

@@ -34,6 +34,13 @@ def show_messages(bars: bool = True) -> None:
     ours.setLevel(logging.INFO)
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # orbax narrates every save and restore
     warnings.filterwarnings("ignore", module="PIL")  # what matters about an image is reported by name
+    sys.unraisablehook = _report_unraisable
+
+
+def _report_unraisable(event: "sys.UnraisableHookArgs") -> None:
+    # When a save or a restore fails, each of orbax's other arrays still reports back, after the cause was shown.
+    if str(event.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(event)
 
 
 @contextmanager

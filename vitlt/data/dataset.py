@@ -29,6 +29,10 @@ class Split:
         return Split(**{name: values[rows] for name, values in columns.items() if values is not None})
 
 
+def digest_of(content: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:8])
+
+
 @dataclass(frozen=True)
 class Files:
     root: Path

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from PIL import Image
 
-from vitlt.data.dataset import Dataset, Split
+from vitlt.data.dataset import Dataset, Split, digest_of
 from vitlt.data.images import Unreadable, decode, open_image, upright_shape
 from vitlt.errors import UserError
 from vitlt.host import cpu_count
@@ -33,7 +33,10 @@ def _picture(dataset: Dataset, split: Split, row: int, shrink: float) -> Image.I
         assert split.pixels is not None
         return Image.fromarray(split.pixels[row])
     try:
-        return decode(dataset.read(split.names[row]), shrink)
+        content = dataset.read(split.names[row])
+        if split.digests is not None and digest_of(content) != int(split.digests[row]):
+            raise UserError(f"{split.names[row]} has changed since this command began. Restore it and run again.")
+        return decode(content, shrink)
     except (Unreadable, OSError) as error:
         raise UserError(f"{split.names[row]} can no longer be read ({error}). Restore it and run again.") from None
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vitlt.data.dataset import Dataset, Split
+from vitlt.data.dataset import Dataset, Split, digest_of
 from vitlt.data.images import Unreadable, decode, open_image, upright_shape
 from vitlt.host import cpu_count
 from vitlt.paths import cache_folder, read_arrays, write_arrays
@@ -82,7 +82,7 @@ def _examine(dataset: Dataset, names: np.ndarray, title: str) -> dict[str, np.nd
             except (Unreadable, OSError) as error:
                 faults[row] = getattr(error, "strerror", None) or str(error)
             else:
-                shapes[row], digests[row] = shape, int.from_bytes(hashlib.sha256(content).digest()[:8])
+                shapes[row], digests[row] = shape, digest_of(content)
         return row + 1
 
     with ThreadPoolExecutor(cpu_count()) as pool, progress_bar(title, len(names)) as update:

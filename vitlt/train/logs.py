@@ -23,11 +23,12 @@ _PICTURE_SIDE = 512
 class Logs:
     """Rows past `step` are dropped: a resumed run is about to repeat them. With no run, nothing is written."""
 
-    def __init__(self, run: RunDir | None, step: int, classes: tuple[str, ...]) -> None:
+    def __init__(self, run: RunDir | None, step: int, last_step: int, classes: tuple[str, ...]) -> None:
         self._run, self._classes = run, classes
         if run is None:
             return
-        rows = run.metrics(step)
+        # The last step's scores come after its checkpoint, so they are taken again too.
+        rows = [row for row in run.metrics(step) if row["split"] == "train" or row["step"] < last_step]
         run.write_metrics(rows)
         folder = run.path / "tensorboard"
         forked = not folder.exists()

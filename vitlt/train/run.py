@@ -74,7 +74,7 @@ def train(
             log.info("Going on from step %d of %d.", step, plan.total_steps)
 
         state = from_tree(tree, plan) if tree else initial_state(plan, variables or initial_variables(plan))
-        logs = Logs(run if primary else None, step, plan.dataset.classes)
+        logs = Logs(run if primary else None, step, plan.total_steps, plan.dataset.classes)
         loop = Loop(plan, run, state, logs, loading, kept)
         target = min(target, step + stop_after_steps) if stop_after_steps else target
         if step < target:
