@@ -61,9 +61,16 @@ EXPERIMENTS = [
         "Table 3 at small scale",
         "study",
         ("table3:cifar10,rho=100,vit_xs,epochs=30",),
-        "The paper's figures are for DeiT-T at 224 px and 300 epochs.",
+        "The paper's figures are for DeiT-T at 224 px and 300 epochs. At this scale the rows are in the same order,\n"
+        "and freezing the embedding costs nothing. Training the head adds more than training the blocks, but by a\n"
+        "margin that one seed cannot confirm.",
     ),
-    Experiment("Imbalance or size", "study", ("equal_size:rho=100,vit_xs,epochs=30",)),
+    Experiment(
+        "Imbalance or size",
+        "study",
+        ("equal_size:rho=100,vit_xs,epochs=30",),
+        "The paper's figures are for its full recipes.",
+    ),
     Experiment(
         "The best recipe",
         "train",
