@@ -63,7 +63,7 @@ EXPERIMENTS = [
         ("table3:cifar10,rho=100,vit_xs,epochs=30",),
         "The paper's figures are for DeiT-T at 224 px and 300 epochs. At this scale the rows are in the same order,\n"
         "and freezing the embedding costs nothing. Training the head adds more than training the blocks, but by a\n"
-        "margin that one seed cannot confirm.",
+        "margin that one seed cannot confirm. The head alone wins back nothing for the three rarest classes.",
     ),
     Experiment(
         "Imbalance or size",

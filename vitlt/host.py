@@ -12,7 +12,7 @@ def cpu_count() -> int:
 def with_huge_pages() -> dict[str, str]:
     """This environment, with glibc asked for huge pages unless the user has said either way.
 
-    XLA maps a step's scratch memory anew each time, and in small pages that is a third of ResNet-50's step on a CPU.
+    XLA maps a step's scratch memory anew each time, and in small pages that is a quarter of ResNet-50's CPU step.
     """
     tunables = os.environ.get("GLIBC_TUNABLES", "")
     if sys.platform != "linux" or "glibc.malloc.hugetlb" in tunables:

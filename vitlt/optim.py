@@ -58,7 +58,7 @@ def _hidden_matrices(params: optax.Params) -> Any:
     """Muon takes the kernels of the backbone and within a deep stem. The rest goes to Adam."""
 
     def axes(path: tuple[Any, ...], weight: jax.Array) -> optax.contrib.MuonDimensionNumbers | None:
-        hidden = path[0].key == "backbone" or path[1].key.startswith("hidden")
+        hidden = path[0].key == "backbone" or (path[0].key == "embed" and path[1].key.startswith("hidden"))
         if not hidden or path[-1].key != "kernel":
             return None
         return optax.contrib.MuonDimensionNumbers(tuple(range(weight.ndim - 1)), weight.ndim - 1)

@@ -143,7 +143,9 @@ class RunDir:
         try:
             return [row for row in map(json.loads, lines) if row["step"] <= until_step]
         except (ValueError, KeyError, TypeError):
-            raise UserError(f"{path} is damaged. Delete the line that is not a row of JSON, or the whole file.") from None
+            raise UserError(
+                f"{path} is damaged. Delete the line that is not a row of JSON, or the whole file."
+            ) from None
 
     def write_metrics(self, rows: Iterable[Row]) -> None:
         write_whole(self.path / "metrics.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
