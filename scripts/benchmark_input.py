@@ -17,6 +17,8 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
+from vitlt.host import cpu_count
+
 BATCH, STEPS = 64, 24
 
 
@@ -40,8 +42,6 @@ def timm_pipeline(photos: str) -> Callable[[], None]:
     import timm.data
     import torch
 
-    from vitlt.host import cpu_count
-
     # With its prefetcher timm also leaves normalising and erasing to the device, so its workers give bytes.
     deit = {"auto_augment": "rand-m9-mstd0.5-inc1", "interpolation": "bicubic", "use_prefetcher": True}
     images = timm.data.ImageDataset(photos, transform=timm.data.create_transform(224, is_training=True, **deit))
@@ -57,7 +57,6 @@ def timm_pipeline(photos: str) -> Callable[[], None]:
 
 
 def predict_in_timm(photos: str, exported: str) -> None:
-    import os
 
     import timm.data
     import torch
@@ -73,7 +72,7 @@ def predict_in_timm(photos: str, exported: str) -> None:
         photos, transform=timm.data.create_transform(**json.loads(metadata["preprocessing"]))
     )
     with torch.inference_mode(), torch.autocast(device, enabled=device == "cuda"):
-        for batch, _ in torch.utils.data.DataLoader(images, 16 if device == "cpu" else 128, num_workers=os.cpu_count()):
+        for batch, _ in torch.utils.data.DataLoader(images, 16 if device == "cpu" else 128, num_workers=cpu_count()):
             print(model(batch.to(device, memory_format=torch.channels_last)).softmax(1).max(1))
 
 

@@ -1,7 +1,6 @@
 """PyTorch's side of the benchmark: as the paper's users run it, or tuned."""
 
 import itertools
-import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,6 +14,8 @@ from ml_collections import ConfigDict
 from PIL import Image
 from torch_models import torch_model
 from torchvision import transforms
+
+from vitlt.host import cpu_count
 
 
 def training_transform(config: ConfigDict) -> Callable[[Image.Image], torch.Tensor]:
@@ -73,7 +74,7 @@ class Torch(Contender):
             self.optimizer = torch.optim.SGD(self.model.parameters(), momentum=0.9, **options)
         else:
             self.optimizer = timm.optim.create_optimizer_v2(self.model, "adamw", **options)
-        self.batches = self._loaded(workers=0 if tuned else len(os.sched_getaffinity(0)))
+        self.batches = self._loaded(workers=0 if tuned else cpu_count())
         self.prepared = next(self.batches)
         if tuned:
             self.batches = itertools.repeat(self.prepared)

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import safetensors.numpy
 
+from vitlt.config.checks import has_other_stem_or_pooling
 from vitlt.errors import UserError
 from vitlt.evaluate import forward
 from vitlt.models import VIT_SHAPES, kernels
@@ -53,12 +54,7 @@ def _description(trained: Trained) -> dict[str, Any]:
 
 def _safetensors(trained: Trained, description: dict[str, Any]) -> bytes:
     model = trained.record.config.model
-    if (
-        model.name not in (*ARCHITECTURES, "resnet32")
-        or model.head == "cosine"
-        or model.stem not in (None, "patch")
-        or model.pool == "mean"
-    ):
+    if model.name not in (*ARCHITECTURES, "resnet32") or model.head == "cosine" or has_other_stem_or_pooling(model):
         raise UserError("timm has no model with this stem, pooling, head or code. Export to a .jaxexport file instead.")
     if model.name in ARCHITECTURES:
         arguments = {"model_name": ARCHITECTURES[model.name], "num_classes": len(description["classes"])}

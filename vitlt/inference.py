@@ -13,6 +13,7 @@ from PIL import Image
 from vitlt import evaluate, metrics, sharding
 from vitlt.config.checks import corrections
 from vitlt.config.fields import from_json, spec_from
+from vitlt.config.recipes import NATIVE_SIZES
 from vitlt.data import stream
 from vitlt.data.custom import read_custom
 from vitlt.data.dataset import Dataset, Split
@@ -120,7 +121,8 @@ class Model:
         problems = [itemise(f"The model does not know these classes; {cure}", unknown)] if unknown else []
         split = checked(dataset, skip_unreadable, problems).splits[name]
         assert split.digests is not None
-        seen = np.isin(split.digests, self.run.train_digests())
+        from_files = self.trained.record.config.data.source not in NATIVE_SIZES
+        seen = np.isin(split.digests, self.run.train_digests() if from_files else [])
         if seen.all():
             raise UserError(f"{data} has no readable image that this run did not train on. Give it new ones.")
         if seen.any():

@@ -12,7 +12,6 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from vitlt.config.fields import from_json
-from vitlt.config.recipes import NATIVE_SIZES
 from vitlt.errors import UserError, itemise
 from vitlt.identity import differences, settings
 from vitlt.paths import read_arrays, write_arrays, write_whole
@@ -128,10 +127,7 @@ class RunDir:
 
     def train_digests(self) -> np.ndarray:
         """Of the files that the run trained on, so that a later evaluation can leave them out."""
-        path = self.path / "trained_on.npz"
-        if self.record().config.data.source in NATIVE_SIZES:  # these are not files
-            return np.zeros(0, np.uint64)
-        return read_arrays(path, REMAKE)["digests"]
+        return read_arrays(self.path / "trained_on.npz", REMAKE)["digests"]
 
     def checkpoint_steps(self) -> list[int]:
         return sorted(int(entry.name) for entry in self.checkpoints.glob("*") if entry.name.isdecimal())

@@ -161,6 +161,11 @@ def corrections(config: ConfigDict) -> list[str]:
     return [name for name, present in found.items() if present]
 
 
+def has_other_stem_or_pooling(model: ConfigDict) -> bool:
+    """Than timm's, so that weights can go neither from it nor to it."""
+    return model.stem not in (None, "patch") or model.pool == "mean"
+
+
 def _check_combinations(c: ConfigDict) -> None:
     stacked = corrections(c)[:-1] if c.correct.kind else []
     faults = {
@@ -179,10 +184,7 @@ def _check_combinations(c: ConfigDict) -> None:
         f"This run already has {' and '.join(stacked)}; a post-hoc correction would count the imbalance twice. "
         "Keep one.": stacked,
         "Pretrained weights need a built-in deit_t, deit_s or resnet50, with its own stem and pooling.": (
-            c.model.pretrained
-            and (
-                c.model.name not in recipes.PRETRAINED or c.model.stem not in (None, "patch") or c.model.pool == "mean"
-            )
+            c.model.pretrained and (c.model.name not in recipes.PRETRAINED or has_other_stem_or_pooling(c.model))
         ),
         f"Pretrained weights need model.patch=16, not {c.model.patch}. Drop 'native', or use larger images.": (
             c.model.pretrained and c.model.patch not in (None, 16)

@@ -100,7 +100,7 @@ def build(words: str, *, source: str, model: str, rho: float | None = None) -> C
 
 
 def _check_recipe_words(given: Iterable[str], model: str, source: str) -> None:
-    if "best" in given and (other := next((word for word in given if word in _RECIPE_WORDS[1:]), None)):
+    if "best" in given and (other := next((word for word in given if word in ("native", "pretrained")), None)):
         raise UserError(f"'best' and '{other}' both choose the recipe. Keep one.")
     if "native" in given and (model not in recipes.VITS or source not in recipes.NATIVE_SIZES):
         raise UserError("'native' is for a ViT on CIFAR or the digits. Otherwise set --config.input.size.")
