@@ -65,7 +65,7 @@ def device_memory() -> int:
 
 def describe_devices() -> str:
     devices = jax.devices()
-    kind = f"CPU ({cpu_count()} cores)" if on_cpu() else devices[0].device_kind
+    kind = f"CPU ({cpu_count()} core{'s' * (cpu_count() > 1)})" if on_cpu() else devices[0].device_kind
     return kind if len(devices) == 1 else f"{len(devices)} x {kind}"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import filelock
 import numpy as np
@@ -48,16 +48,28 @@ class Record:
         return found
 
 
-def read_json(path: Path, cure: str = "Restore it from a copy, or delete it to have it made again.") -> Any:
+class _Saved(dict[str, Any]):
+    """A JSON object of ours. If it lacks a key that is asked for, the file has been edited."""
+
+    def __init__(self, damaged: str, pairs: dict[str, Any]) -> None:
+        super().__init__(pairs)
+        self.damaged = damaged
+
+    def __missing__(self, key: str) -> NoReturn:
+        raise UserError(self.damaged)
+
+
+def read_json(path: Path, cure: str = "Restore it from a copy, or delete it to have it made again.") -> Row:
+    damaged = f"{path} is damaged. {cure}"
     try:
-        return json.loads(path.read_bytes())
-    except ValueError:
-        raise UserError(f"{path} is damaged. {cure}") from None
+        return _Saved(damaged, {**json.loads(path.read_bytes())})
+    except (ValueError, TypeError):
+        raise UserError(damaged) from None
 
 
-def read_versioned(path: Path, cure: str) -> Any:
+def read_versioned(path: Path, cure: str) -> Row:
     saved = read_json(path, cure)
-    version = saved.get("format_version") if isinstance(saved, dict) else None
+    version = saved.get("format_version")
     if version != FORMAT_VERSION:
         cause = "was written by a newer vitlt. Upgrade" if version else "was not written by vitlt. Use another folder"
         raise UserError(f"{path} {cause}.")
