@@ -128,28 +128,30 @@ def test_other_processes_train_the_same_runs(tmp_path, cli, flag):
     assert_same_runs(tmp_path / "here", tmp_path / "there")
 
 
-def test_slurm_jobs_depend_on_their_trunk(tmp_path, cli, monkeypatch):
-    """Against a stand-in for sbatch, which numbers and keeps the scripts that it is given."""
+def test_slurm_jobs_depend_on_their_trunk_and_are_not_submitted_twice(tmp_path, cli, monkeypatch):
+    """Against stand-ins: sbatch numbers and keeps the scripts that it is given, and squeue lists a file."""
     (bin_folder := tmp_path / "bin").mkdir()
-    program = f"""#!{sys.executable}
+    sbatch = f"""#!{sys.executable}
 import pathlib, shutil, sys
 number = len(list(pathlib.Path({str(tmp_path)!r}).glob("*.sh"))) + 1
 shutil.copy(sys.argv[1], {str(tmp_path)!r} + f"/{{number}}.sh")
 print("Submitted batch job", number)
 """
-    for name in ("sbatch", "srun"):
+    for name, program in {"sbatch": sbatch, "srun": "", "squeue": f"#!/bin/sh\ncat '{tmp_path}/queue'"}.items():
         (bin_folder / name).write_text(program)
         (bin_folder / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{bin_folder}{os.pathsep}{os.environ['PATH']}")
-    cli(
-        "study",
-        f"--config={write_study(tmp_path, ['ce', 'drw', 'rw'])}",
-        f"--workdir={tmp_path / 's'}",
-        "--slurm=partition=gpu",
-    )
+    config = f"--config={write_study(tmp_path, ['ce', 'drw', 'rw'])}"
+    command = ("study", config, f"--workdir={tmp_path / 's'}", "--slurm=partition=gpu")
+    cli(*command)
     scripts = [(tmp_path / f"{number}.sh").read_text() for number in (1, 2, 3, 4)]
     assert ["--dependency=afterok:1" in script for script in scripts] == [False, True, True, False]
     assert all("--partition=gpu" in script for script in scripts)
+
+    assert "Cannot tell which jobs are still queued" in cli(*command, status=1)
+    (tmp_path / "queue").write_text("3\n77\n")
+    assert "Still in the queue (job 3)" in cli(*command)
+    assert len(list(tmp_path.glob("*.sh"))) == 5  # RW's job alone had left the queue
 
 
 def test_each_damaged_file_of_a_moved_study_is_cured_as_its_message_says(tmp_path, cli, monkeypatch):
@@ -157,11 +159,15 @@ def test_each_damaged_file_of_a_moved_study_is_cured_as_its_message_says(tmp_pat
     config, folder = f"--config={write_study(tmp_path, ['drw'])}", tmp_path / "moved"
     cli("study", config, f"--workdir={tmp_path / 'first'}")
     before = table_of((tmp_path / "first").rename(folder))[0]["mean"]
-    (run,) = StudyDir(folder).all_runs()
-    for damaged, cure in (("predictions.npz", run.path / "result.json"), ("study.json", folder / "study.json")):
+    for damaged, replacement, to_delete in (
+        ("predictions.npz", None, "result.json"),
+        ("study.json", None, "study.json"),
+        ("result.json", b"{}", "result.json"),
+        ("result.json", b"[]", "result.json"),
+    ):
         path = next(folder.rglob(damaged))
-        path.write_bytes(path.read_bytes()[:100])
+        path.write_bytes(replacement or path.read_bytes()[:100])
         assert f"{damaged} is damaged" in cli("report", folder, status=1)
-        cure.unlink()
+        next(folder.rglob(to_delete)).unlink()
         cli("study", config, f"--workdir={folder}")
         assert table_of(folder)[0]["mean"] == before

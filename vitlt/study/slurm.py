@@ -1,6 +1,8 @@
 """Submits a study's tree to Slurm through submitit, each branch as a job that depends on its parent's."""
 
 import logging
+import os
+import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +12,7 @@ import submitit
 
 from vitlt.config.words import split_words
 from vitlt.errors import Interrupted, UserError
+from vitlt.paths import write_whole
 from vitlt.progress import show_messages
 from vitlt.study.jobs import Job, prepare_worker
 from vitlt.study.run import Work
@@ -56,17 +59,43 @@ def parse_options(text: str) -> dict[str, Any]:
     return options
 
 
-def submit(options: dict[str, Any], work: list[Work], parent: submitit.Job[None] | None = None) -> None:
-    for item in work:
-        try:
-            job = _executor(options, item.job.study / "slurm", parent).submit(ClusterJob(item.job))
-        except (RuntimeError, ValueError, NameError) as error:
-            cause = str(error).strip().splitlines()[0]
-            raise UserError(f"Cannot submit to Slurm ({cause}). Check --slurm's settings and this host.") from None
-        log.info("Job %s: %s", job.job_id, item.job.title)
-        # The local executor has no dependencies, so there the parent is waited for.
-        if options.get("cluster") != "local" or job.exception() is None:
-            submit(options, item.then, job)
+def submit(options: dict[str, Any], work: list[Work]) -> None:
+    """Leaves out each tree of which an earlier command's jobs are still queued or running."""
+    earlier = [{path.read_text() for path in _job_files(item.job) if path.exists()} for item in work]
+    queued = _queued_jobs() if any(earlier) and options.get("cluster") != "local" else set()
+    for item, jobs in zip(work, earlier, strict=True):
+        if waiting := sorted(jobs & queued):
+            log.info("Still in the queue (job %s): %s", ", ".join(waiting), item.job.title)
+        else:
+            _submit_tree(options, item, None)
+
+
+def _job_files(job: Job) -> list[Path]:
+    """Each holds the number of the last job that was submitted for a run."""
+    return [job.study / "slurm" / f"{run}.job" for run in job.runs]
+
+
+def _queued_jobs() -> set[str]:
+    command = ["squeue", "--noheader", "--all", "--format=%A", f"--user={os.getuid()}"]
+    found = subprocess.run(command, capture_output=True, text=True)
+    if found.returncode:
+        raise UserError(f"Cannot tell which jobs are still queued ({found.stderr.strip()}). Try again later.")
+    return set(found.stdout.split())
+
+
+def _submit_tree(options: dict[str, Any], item: Work, parent: submitit.Job[None] | None) -> None:
+    try:
+        job = _executor(options, item.job.study / "slurm", parent).submit(ClusterJob(item.job))
+    except (RuntimeError, ValueError, NameError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise UserError(f"Cannot submit to Slurm ({cause}). Check --slurm's settings and this host.") from None
+    log.info("Job %s: %s", job.job_id, item.job.title)
+    for path in _job_files(item.job):
+        write_whole(path, job.job_id)
+    # The local executor has no dependencies, so there the parent is waited for.
+    if options.get("cluster") != "local" or job.exception() is None:
+        for child in item.then:
+            _submit_tree(options, child, job)
 
 
 def _executor(options: dict[str, Any], logs: Path, parent: submitit.Job[None] | None) -> submitit.AutoExecutor:
