@@ -91,7 +91,8 @@ class Loop:
                     self._pause(self._save)
 
     def _asked_to_stop(self) -> bool:
-        votes_now = jax.process_count() == 1 or next(self._dispatches) % _DISPATCHES_BETWEEN_VOTES == 0
+        free_to_vote = jax.process_count() == 1 or backend.on_cpu()  # a CPU has waited for its steps already
+        votes_now = free_to_vote or next(self._dispatches) % _DISPATCHES_BETWEEN_VOTES == 0
         return votes_now and sharding.any_process(bool(self._signals))
 
     def _pause(self, work: Callable[[], None]) -> None:
