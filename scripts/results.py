@@ -8,7 +8,6 @@ A file is named for its run's config, so a figure disappears from the page when 
 import argparse
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 
 from ml_collections import ConfigDict
 
@@ -101,8 +100,7 @@ def row(label: str, config: ConfigDict, paper: float | None) -> str:
     if path.exists():
         found = read_json(path)
         machine = f"{found['hardware']}, jax {found['jax']}"
-        few = fmean(found["per_class"][-3:])  # a balanced run's own groups are of other classes
-        cells = [percent(found["top1"]), percent(paper), percent(few), f"{found['minutes']:.0f} min", machine]
+        cells = [*map(percent, (found["top1"], paper, found["few"])), f"{found['minutes']:.0f} min", machine]
     return f"| {' | '.join([label, *cells])} |"
 
 

@@ -55,6 +55,15 @@ def test_a_correction_applies_without_training_and_never_twice(plain_run, photo_
             already.corrected("tau_norm")
 
 
+def test_the_equal_size_control_is_scored_by_the_groups_of_its_long_tail(tmp_path, plain_run):
+    run, sizes = train_tiny("ce,equal_size", tmp_path / "run"), np.array(plain_run.result()["train_counts"])
+    for scores in (run.result(), vitlt.load(run.path).evaluate_on_own_test_set()):
+        recall = np.array(scores["per_class"])
+        assert [scores["many"], scores["few"]] == pytest.approx([recall[sizes > 100].mean(), recall[sizes < 20].mean()])
+        assert scores["group_sizes"] == plain_run.result()["group_sizes"]
+    assert run.record().data.tail_counts == sizes.tolist()
+
+
 def test_a_finished_run_never_loads_an_earlier_checkpoint(tmp_path, photo_run):
     copy = RunDir(shutil.copytree(photo_run.path, tmp_path / "run"))
     shutil.rmtree(copy.checkpoints / str(copy.checkpoint_steps()[-1]))

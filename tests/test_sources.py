@@ -156,6 +156,11 @@ def test_the_equal_size_control_is_balanced_and_as_large():
     assert equal.sum() == tailed.sum() and np.ptp(equal) <= 1
 
 
+def test_the_equal_size_control_knows_what_the_long_tail_keeps_after_validation():
+    tailed, equal = (load_dataset(DataSpec("digits", 10, flag, validation=0.1), None) for flag in (False, True))
+    assert equal.tail_counts == tailed.counts().tolist()
+
+
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
 @pytest.mark.parametrize("orientation,turn", [(3, 180), (6, 90), (8, 270)])
 def test_exif_rotation_is_undone(kind, orientation, turn):

@@ -140,7 +140,9 @@ class Model:
     def _score(self, dataset: Dataset, split: Split) -> dict[str, Any]:
         logits = evaluate.split_outputs(self.trained.model(), self.trained.inputs, self._variables, dataset, split)
         predictions = metrics.Predictions.from_logits(logits, split.labels)
-        return metrics.score(predictions, self._counts, self.trained.record.config.data.source)
+        record = self.trained.record
+        tail_counts = dataset.tail_counts or record.data.tail_counts
+        return metrics.score(predictions, self._counts, record.config.data.source, tail_counts)
 
 
 def _as_sequence(images: Any) -> Sequence[Picture]:

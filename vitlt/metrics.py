@@ -54,12 +54,17 @@ def shot_groups(counts: np.ndarray, source: str) -> tuple[np.ndarray, str]:
     return np.searchsorted(cuts, ranks, side="right"), f"by rank in size, cut after {cuts[0]} and {cuts[1]} classes"
 
 
-def score(predictions: Predictions, train_counts: np.ndarray, source: str) -> dict[str, Any]:
-    """Fractions. A class with no image here has None, and counts in no mean."""
+def score(
+    predictions: Predictions, train_counts: np.ndarray, source: str, tail_counts: list[int] | None = None
+) -> dict[str, Any]:
+    """Fractions. A class with no image here has None, and counts in no mean.
+
+    A balanced control has no head or tail of its own, so it takes the groups of its long tail, by `tail_counts`.
+    """
     classes, right = len(train_counts), predictions.predicted == predictions.labels
     sizes = np.bincount(predictions.labels, minlength=classes)
     recall = np.bincount(predictions.labels, right, classes) / np.maximum(sizes, 1)
-    groups, rule = shot_groups(train_counts, source)
+    groups, rule = shot_groups(np.asarray(tail_counts or train_counts), source)
 
     def mean(chosen: np.ndarray) -> float | None:
         return float(recall[chosen].mean()) if chosen.any() else None
@@ -69,7 +74,7 @@ def score(predictions: Predictions, train_counts: np.ndarray, source: str) -> di
         "balanced_top1": mean(sizes > 0),
         **{name: mean((groups == i) & (sizes > 0)) for i, name in enumerate(GROUPS)},
         "group_sizes": np.bincount(groups, minlength=len(GROUPS)).tolist(),
-        "group_rule": rule,
+        "group_rule": f"{rule}, in the long-tailed set" if tail_counts else rule,
         "calibration_error": predictions.calibration()[2],
         "per_class": [float(value) if size else None for value, size in zip(recall, sizes, strict=True)],
         "test_counts": sizes.tolist(),

@@ -28,6 +28,7 @@ class DataRecord:
     train_counts: list[int]
     loading: str  # "device" or "stream"
     skipped: dict[str, str]
+    tail_counts: list[int] | None = None
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ class Dataset:
     read: Callable[[str], bytes] = Files(Path()).read
     root: Path | None = None  # that names are relative to, when they are files
     skipped: dict[str, str] = field(default_factory=dict)  # what was left out, and why
+    tail_counts: list[int] | None = None  # of the long tail, if this is its balanced control
 
     @property
     def train(self) -> Split:

@@ -42,11 +42,11 @@ def load_dataset(spec: DataSpec, data_dir: str | Path | None) -> Dataset:
     if spec.rho is not None:
         counts = subsets.long_tailed_counts(dataset.counts(), spec.rho)
         if spec.equal_size:
+            tail = _with_validation(_subset(dataset, counts), spec.validation)
+            dataset = replace(dataset, tail_counts=tail.counts().tolist())
             counts = subsets.equal_counts(dataset.counts(), counts.sum())
-        dataset = dataset.with_splits(train=dataset.train.take(subsets.subset_rows(dataset.train.labels, counts)))
-    if spec.validation and "val" not in dataset.splits:
-        train, val = subsets.hold_out(dataset.train, len(dataset.classes), spec.validation, keep=2)
-        dataset = dataset.with_splits(train=train, val=val)
+        dataset = _subset(dataset, counts)
+    dataset = _with_validation(dataset, spec.validation)
     if unmeasured := [dataset.classes[i] for i in np.flatnonzero(dataset.counts("test") == 0)]:
         log.warning(itemise("These classes have no test image, so they are trained but not measured", unmeasured))
     return dataset
@@ -112,6 +112,17 @@ def _with_test_split(dataset: Dataset, fraction: float) -> Dataset:
     _check_trainable(dataset)
     train, test = subsets.hold_out(dataset.train, len(dataset.classes), fraction, keep=1)
     return dataset.with_splits(train=train, test=test)
+
+
+def _subset(dataset: Dataset, counts: np.ndarray) -> Dataset:
+    return dataset.with_splits(train=dataset.train.take(subsets.subset_rows(dataset.train.labels, counts)))
+
+
+def _with_validation(dataset: Dataset, fraction: float) -> Dataset:
+    if not fraction or "val" in dataset.splits:
+        return dataset
+    train, val = subsets.hold_out(dataset.train, len(dataset.classes), fraction, keep=2)
+    return dataset.with_splits(train=train, val=val)
 
 
 def _check_trainable(dataset: Dataset) -> None:

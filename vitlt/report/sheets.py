@@ -67,7 +67,8 @@ class Group:
 
     @property
     def head_to_tail(self) -> np.ndarray:
-        counts = np.sum([series.record.data.train_counts for series in self.series], axis=0)
+        records = [series.record.data for series in self.series]
+        counts = np.sum([data.tail_counts or data.train_counts for data in records], axis=0)
         return np.argsort(-counts, kind="stable")
 
 

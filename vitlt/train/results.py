@@ -23,7 +23,7 @@ def evaluate(plan: Plan, variables: Variables, split: str, step: int, logs: Logs
             f"The model's outputs are not finite at step {step}. Try a lower --config.optim.lr in a new --workdir."
         )
     predictions = metrics.Predictions.from_logits(logits, images.labels)
-    scores = metrics.score(predictions, dataset.counts(), plan.config.data.source)
+    scores = metrics.score(predictions, dataset.counts(), plan.config.data.source, dataset.tail_counts)
     logs.add_scores(step, step / plan.order.steps_per_epoch, split, scores, predictions)
     return scores, predictions
 

@@ -86,8 +86,8 @@ def train(
 
 
 def record_of(plan: Plan, loading: str) -> Record:
-    dataset = plan.dataset
-    data = DataRecord(dataset.fingerprint, list(dataset.classes), dataset.counts().tolist(), loading, dataset.skipped)
+    dataset, counts = plan.dataset, plan.dataset.counts().tolist()
+    data = DataRecord(dataset.fingerprint, list(dataset.classes), counts, loading, dataset.skipped, dataset.tail_counts)
     return Record(plan.config, ingredients(plan.config), data, plan.order.steps_per_epoch)
 
 
