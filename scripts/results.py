@@ -69,8 +69,10 @@ EXPERIMENTS = [
         "Imbalance or size",
         "study",
         ("equal_size:rho=100,vit_xs,epochs=30",),
-        "The paper's figures are for its full recipes. Imbalance itself hurts the ViT: with as many images and steps,\n"
-        "it does far better on the balanced set. Whether it hurts the ViT more than the CNN needs the CNN's rows.",
+        "The paper's figures are for its full recipes. With as many images and steps, the long tail costs each model\n"
+        "about 20 points. So imbalance itself hurts the ViT, but at this scale by no more points than the CNN, though\n"
+        "by a larger share of its accuracy. The ViT is as far behind on the balanced set, so imbalance does not\n"
+        "explain the gap between them. Re-sampling wins back nearly all of the ViT's loss, and little of the CNN's.",
     ),
     Experiment(
         "The best recipe",
