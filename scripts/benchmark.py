@@ -17,7 +17,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from vitlt.host import with_huge_pages
+from vitlt.system.host import with_huge_pages
 
 CASES = {  # the config, and GMACs for an image
     "resnet32": ("cifar10_lt:resnet32", 0.069),

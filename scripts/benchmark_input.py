@@ -17,16 +17,16 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from vitlt.host import cpu_count
+from vitlt.system.host import cpu_count
 
 BATCH, STEPS = 64, 24
 
 
 def vitlt_pipeline(photos: str, repeats: int) -> Callable[[], None]:
     from vitlt.config import load_config
-    from vitlt.train import feed
-    from vitlt.train.plan import Plan
-    from vitlt.train.run import dataset_for
+    from vitlt.training import feed
+    from vitlt.training.plan import Plan
+    from vitlt.training.run import dataset_for
 
     config = load_config(f"custom:deit_s,batch_size={BATCH},data.repeats={repeats}")
     plan = Plan(config, dataset_for(config, photos))

@@ -15,7 +15,7 @@ from PIL import Image
 from torch_models import torch_model
 from torchvision import transforms
 
-from vitlt.host import cpu_count
+from vitlt.system.host import cpu_count
 
 
 def training_transform(config: ConfigDict) -> Callable[[Image.Image], torch.Tensor]:

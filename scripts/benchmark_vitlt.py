@@ -9,12 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from benchmark_sides import Contender
 
-from vitlt import backend, evaluate, sharding
 from vitlt.data.dataset import Dataset, Split
+from vitlt.evaluation import outputs
 from vitlt.models import kernels
-from vitlt.train import feed, program, state
-from vitlt.train.plan import Plan
-from vitlt.train.step import examples_at, train_steps
+from vitlt.system import backend, sharding
+from vitlt.training import feed, program, state
+from vitlt.training.plan import Plan
+from vitlt.training.step import examples_at, train_steps
 
 
 class Vitlt(Contender):
@@ -64,9 +65,9 @@ class Vitlt(Contender):
         self.wait()
 
     def evaluate(self) -> int:
-        plan, size, pixels = self.plan, evaluate.batch_size_for(self.plan.inputs), self.test_set.pixels
+        plan, size, pixels = self.plan, outputs.batch_size_for(self.plan.inputs), self.test_set.pixels
         batches = (pixels[first : first + size] for first in range(0, len(pixels), size))
-        return sum(map(len, evaluate.outputs(plan.model(), plan.inputs, self.state.variables, batches)))
+        return sum(map(len, outputs.outputs(plan.model(), plan.inputs, self.state.variables, batches)))
 
     def wait(self) -> None:
         self.sums.block_until_ready()

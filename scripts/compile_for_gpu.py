@@ -18,13 +18,14 @@ import jax
 import numpy as np
 from jax.experimental import topologies
 
-from vitlt import backend, evaluate, sharding
 from vitlt.config import load_config
+from vitlt.evaluation import outputs
 from vitlt.models import variable_shapes
-from vitlt.train import feed, program
-from vitlt.train.plan import Plan
-from vitlt.train.run import dataset_for
-from vitlt.train.state import initial_state
+from vitlt.system import backend, sharding
+from vitlt.training import feed, program
+from vitlt.training.plan import Plan
+from vitlt.training.run import dataset_for
+from vitlt.training.state import initial_state
 
 _MEMORY = 80 * 10**9
 _H100 = f"""
@@ -67,10 +68,10 @@ def programs(plan: Plan) -> dict[str, Any]:
     state = sharding.replicate(jax.eval_shape(partial(initial_state, plan), variable_shapes(model, size)))
     batch = next(feed.batches(plan, span, [range(feed.dispatch_for(plan, loading).steps)], loading))
     spec, constants = program.step_spec(plan, span.phase, None), feed.constants_of(plan, loading, None)
-    images = sharding.shard(np.empty((evaluate.batch_size_for(plan.inputs), size, size, 3), np.uint8))
+    images = sharding.shard(np.empty((outputs.batch_size_for(plan.inputs), size, size, 3), np.uint8))
     return {
         "train": program.compiled_steps(plan, spec, state, constants, batch),
-        "evaluate": evaluate._compiled(model, plan.inputs, "__call__").lower(state.variables, images).compile(),
+        "evaluate": outputs._compiled(model, plan.inputs, "__call__").lower(state.variables, images).compile(),
     }
 
 

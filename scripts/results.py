@@ -12,11 +12,11 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from vitlt.config import load_config
-from vitlt.naming import folder_name
-from vitlt.paper import paper_figure
-from vitlt.rundir import RunDir, read_json, write_json
+from vitlt.runs.folder import RunDir, read_json, write_json
+from vitlt.runs.naming import folder_name
+from vitlt.runs.paper import paper_figure
 from vitlt.study.load import load_study
-from vitlt.text import percent
+from vitlt.system.text import percent
 
 ROOT = Path(__file__).parent.parent
 RESULTS, PAGE = ROOT / "results", ROOT / "docs" / "results.md"

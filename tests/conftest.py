@@ -19,7 +19,7 @@ def private_cache(tmp_path_factory):
 
     import jax
 
-    from vitlt import backend
+    from vitlt.system import backend
 
     backend.tune_process()
     if not backend.on_cpu():  # a GPU's "float32" products have ten bits unless asked; the variable reaches subprocesses

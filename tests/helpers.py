@@ -7,11 +7,11 @@ import jax
 import numpy as np
 from PIL import Image
 
-from vitlt import checkpoint
 from vitlt.config import load_config
-from vitlt.rundir import RunDir
-from vitlt.train.plan import Plan
-from vitlt.train.run import dataset_for, train
+from vitlt.runs import checkpoint
+from vitlt.runs.folder import RunDir
+from vitlt.training.plan import Plan
+from vitlt.training.run import dataset_for, train
 
 ROOT = Path(__file__).parent.parent
 TINY = ROOT / "tests" / "tiny.py"

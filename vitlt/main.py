@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from vitlt.cli import parse
 from vitlt.errors import Interrupted, UserError
-from vitlt.host import restart_with_huge_pages
-from vitlt.progress import show_messages
+from vitlt.system.host import restart_with_huge_pages
+from vitlt.system.progress import show_messages
 
 log = logging.getLogger("vitlt")
 

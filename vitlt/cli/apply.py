@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 from vitlt.cli.flags import Parser, add_command, add_skip_unreadable, positive
 from vitlt.cli.terminal import print_scores, print_table
 from vitlt.errors import UserError, itemise
-from vitlt.text import percent, spreadsheet_safe
+from vitlt.system.text import percent, spreadsheet_safe
 
 if TYPE_CHECKING:
-    from vitlt.inference import Model
+    from vitlt.inference.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def _add_run_command(commands: Any, command: Any) -> Parser:
 
 def _load(arguments: argparse.Namespace) -> "Model":
     from vitlt.config.files import run_file, split_spec
-    from vitlt.rundir import RunDir
+    from vitlt.runs.folder import RunDir
 
     if arguments.tau is not None and not arguments.correct:
         raise UserError("--tau has no effect without --correct. Add that, or drop it.")
@@ -59,8 +59,8 @@ def _load(arguments: argparse.Namespace) -> "Model":
     if arguments.code:
         run_file(split_spec(arguments.code)[0])
 
-    from vitlt import backend
-    from vitlt.inference import Model
+    from vitlt.inference.model import Model
+    from vitlt.system import backend
 
     backend.tune_process()
     model = Model.load(arguments.run)
@@ -93,7 +93,7 @@ def evaluate(arguments: argparse.Namespace) -> None:
 def predict(arguments: argparse.Namespace) -> None:
     """Label images, as CSV on standard output."""
     from vitlt.data.images import Unreadable
-    from vitlt.metrics import softmax
+    from vitlt.evaluation.metrics import softmax
 
     paths = _image_paths(arguments.images)
     model, top_k = _load(arguments), arguments.top_k
@@ -139,6 +139,6 @@ def export(arguments: argparse.Namespace) -> None:
     """Write a run's model to a file that works without vitlt."""
     model = _load(arguments)
 
-    from vitlt.export import export as write
+    from vitlt.inference.export import export as write
 
     print("Wrote", *write(model.trained, arguments.file.expanduser(), arguments.overwrite))

@@ -43,7 +43,7 @@ def add_commands(commands: Any) -> None:
 
 def inspect(arguments: argparse.Namespace) -> None:
     """Show class sizes, unreadable files and duplicates."""
-    from vitlt import inspection
+    from vitlt.data import inspection
 
     found = inspection.inspect(arguments.data.expanduser())
     _print_sizes(found.dataset, arguments.all)
@@ -77,16 +77,17 @@ def _print_sizes(dataset: "Dataset", everything: bool = False) -> None:
 
 def fit(arguments: argparse.Namespace) -> None:
     """Get a good model for your images from pretrained weights, with a report on it."""
-    from vitlt.fit.options import Options
+    from vitlt.fitting.options import Options
 
     options = Options(**{name: getattr(arguments, name) for name in Options.__dataclass_fields__})
     data = arguments.data.expanduser()
     workdir = (arguments.workdir or Path("runs") / data.resolve().stem).expanduser()
     dataset = options.dataset(data)
 
-    from vitlt import backend, inspection
-    from vitlt.fit.run import fit as fit_model
+    from vitlt.data import inspection
+    from vitlt.fitting.run import fit as fit_model
     from vitlt.report import build_report, write_report
+    from vitlt.system import backend
 
     backend.tune_process()
     backend.warn_of_unused_gpu()

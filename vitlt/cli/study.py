@@ -13,7 +13,7 @@ from vitlt.errors import UserError, itemise
 
 if TYPE_CHECKING:
     from vitlt.report.sheets import Sheet
-    from vitlt.study.run import Executor
+    from vitlt.study.runner import Executor
 
 log = logging.getLogger(__name__)
 
@@ -45,10 +45,10 @@ def add_commands(commands: Any) -> None:
 
 def study(arguments: argparse.Namespace) -> None:
     """Train the runs of a table, shared work once, and report it."""
-    from vitlt.paths import data_folder
     from vitlt.study import preview
     from vitlt.study.load import load_study
     from vitlt.study.manifest import StudyDir
+    from vitlt.system.paths import data_folder
 
     planned = load_study(arguments.config, arguments.overrides)
     folder = StudyDir(arguments.workdir or Path("runs") / re.sub(r"\W+", "-", planned.files[0].stem))
@@ -60,7 +60,7 @@ def study(arguments: argparse.Namespace) -> None:
     if arguments.dry_run:
         return
 
-    from vitlt.study.run import run_study
+    from vitlt.study.runner import run_study
 
     failures = run_study(planned, folder, data_folder(arguments.data_dir), _executor(arguments))
     if arguments.slurm is not None and not failures and not all(folder.run(name).finished for name in planned.configs):
@@ -78,8 +78,8 @@ def _executor(arguments: argparse.Namespace) -> "Executor":
 
         return partial(slurm.submit, slurm.parse_options(arguments.slurm))
 
-    from vitlt import backend
     from vitlt.study import local
+    from vitlt.system import backend
 
     gpus: list[Any] = local.visible_gpus() if backend.has_nvidia_gpu() else []
     jobs = arguments.jobs or len(gpus)

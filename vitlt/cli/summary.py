@@ -6,12 +6,12 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from vitlt import backend
 from vitlt.cli.terminal import print_pairs, print_scores
 from vitlt.models import variable_shapes
-from vitlt.paper import paper_figure
-from vitlt.rundir import RunDir
-from vitlt.train.plan import Plan
+from vitlt.runs.folder import RunDir
+from vitlt.runs.paper import paper_figure
+from vitlt.system import backend
+from vitlt.training.plan import Plan
 
 _NEARLY_EQUAL = 1.1
 

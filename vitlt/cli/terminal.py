@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from vitlt.text import percent, printable
+from vitlt.system.text import percent, printable
 
 
 def print_pairs(pairs: Sequence[tuple[str, str]]) -> None:

@@ -34,11 +34,11 @@ def train(arguments: argparse.Namespace) -> None:
     if arguments.data_dir and config.data.source == "digits":
         log.warning("The digits come with scikit-learn, so nothing is read from --data_dir.")
 
-    from vitlt import backend, sharding
     from vitlt.cli import summary
-    from vitlt.naming import folder_name
-    from vitlt.train import run as training
-    from vitlt.train.plan import Plan
+    from vitlt.runs.naming import folder_name
+    from vitlt.system import backend, sharding
+    from vitlt.training import run as training
+    from vitlt.training.plan import Plan
 
     backend.tune_process()
     sharding.join_processes(arguments.coordinator, arguments.processes, arguments.process_id)

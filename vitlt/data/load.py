@@ -15,7 +15,7 @@ from vitlt.data.imagenet import read_imagenet, read_imagenet_lt
 from vitlt.data.listing import class_problems
 from vitlt.data.survey import survey
 from vitlt.errors import UserError, itemise
-from vitlt.paths import cache_folder, data_folder
+from vitlt.system.paths import cache_folder, data_folder
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from PIL import Image
 
 from vitlt.data.dataset import Dataset, Split, digest_of
 from vitlt.data.images import Unreadable, decode, open_image, upright_shape
+from vitlt.data.preprocess import InputSpec, crop_box, fit
 from vitlt.errors import UserError
-from vitlt.host import cpu_count
-from vitlt.preprocess import InputSpec, crop_box, fit
+from vitlt.system.host import cpu_count
 
 Item = TypeVar("Item")
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from vitlt.data.dataset import Dataset, Split, digest_of
 from vitlt.data.images import Unreadable, decode, open_image, upright_shape
-from vitlt.host import cpu_count
-from vitlt.paths import cache_folder, read_arrays, write_arrays
-from vitlt.progress import progress_bar
+from vitlt.system.host import cpu_count
+from vitlt.system.paths import cache_folder, read_arrays, write_arrays
+from vitlt.system.progress import progress_bar
 
 _CHUNK = 64
 _CACHE_VERSION = b"1"

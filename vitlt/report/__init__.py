@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from vitlt.errors import UserError
-from vitlt.paths import write_whole
 from vitlt.report import formats
 from vitlt.report.run import run_report
 from vitlt.report.sheets import Report
 from vitlt.report.study import study_report
-from vitlt.rundir import RunDir
+from vitlt.runs.folder import RunDir
 from vitlt.study.manifest import StudyDir
+from vitlt.system.paths import write_whole
 
 
 def build_report(folder: Path) -> Report:

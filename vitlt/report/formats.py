@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from vitlt.report.sheets import Sheet
-from vitlt.text import printable, spreadsheet_safe
+from vitlt.system.text import printable, spreadsheet_safe
 
 _GREEK = "alpha beta gamma delta epsilon eta theta lambda mu rho sigma tau"
 _LATEX = {

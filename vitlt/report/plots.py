@@ -13,7 +13,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from vitlt.config.fields import COMPONENTS
 from vitlt.report.sheets import Group, Series
-from vitlt.text import printable
+from vitlt.system.text import printable
 
 _OKABE_ITO = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"]  # distinct to the colour-blind too
 STYLE: dict[Any, Any] = {

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from vitlt.metrics import GROUPS, wilson_interval
-from vitlt.naming import describe
-from vitlt.paper import paper_figure
+from vitlt.evaluation.metrics import GROUPS, wilson_interval
 from vitlt.report.sheets import Group, Report, Section, Series, Sheet
-from vitlt.rundir import Record, Row, RunDir, read_json
-from vitlt.text import percent
+from vitlt.runs.folder import Record, Row, RunDir, read_json
+from vitlt.runs.naming import describe
+from vitlt.runs.paper import paper_figure
+from vitlt.system.text import percent
 
 
 def caveats(record: Record) -> list[str]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from vitlt.metrics import Predictions
-from vitlt.phases import phases_of
-from vitlt.rundir import Record, Row, RunDir
+from vitlt.evaluation.metrics import Predictions
+from vitlt.methods.phases import phases_of
+from vitlt.runs.folder import Record, Row, RunDir
 
 
 @dataclass

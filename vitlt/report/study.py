@@ -9,7 +9,7 @@ from vitlt.report.contrasts import Scores
 from vitlt.report.run import caveats
 from vitlt.report.sheets import Group, Report, Section, Series, Sheet
 from vitlt.study.manifest import CellRecord, StudyDir, TableRecord
-from vitlt.text import percent
+from vitlt.system.text import percent
 
 
 def study_report(folder: StudyDir) -> Report:

@@ -12,7 +12,7 @@ from vitlt.config.files import run_file
 from vitlt.config.recipes import DEFERRED_START
 from vitlt.data.load import DataSpec, load_dataset
 from vitlt.errors import Interrupted, UserError
-from vitlt.naming import folder_name
+from vitlt.runs.naming import folder_name
 from vitlt.study.manifest import StudyDir
 
 log = logging.getLogger(__name__)
@@ -53,8 +53,8 @@ class Job:
             folder.set_failure(name, f"Blocked by the training that it shares with {self.runs[0]}.")
 
     def _train(self) -> None:
-        from vitlt.train.plan import Plan  # a process that only hands out jobs must not start JAX
-        from vitlt.train.run import train
+        from vitlt.training.plan import Plan  # a process that only hands out jobs must not start JAX
+        from vitlt.training.run import train
 
         folder, config = StudyDir(self.study), from_json(self.config)
         if folder_name(config) != self.runs[0]:
@@ -71,7 +71,7 @@ class Job:
 
 def prepare_worker(files: tuple[Path, ...]) -> None:
     """What the command did for its own process."""
-    from vitlt import backend
+    from vitlt.system import backend
 
     backend.tune_process()
     for file in files:

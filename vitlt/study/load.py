@@ -12,9 +12,9 @@ from vitlt.config.files import run_file, split_spec
 from vitlt.config.values import parse_value
 from vitlt.config.words import fields_of, split_words
 from vitlt.errors import UserError
-from vitlt.identity import differences, settings
-from vitlt.naming import folder_name
-from vitlt.paper import paper_figure
+from vitlt.runs.identity import differences, settings
+from vitlt.runs.naming import folder_name
+from vitlt.runs.paper import paper_figure
 from vitlt.study.cells import Cell, apply_words, declared_cells
 from vitlt.study.manifest import CellRecord, StudyDir, TableRecord
 from vitlt.study.tables import Table

@@ -12,10 +12,10 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 from vitlt.errors import Interrupted
-from vitlt.progress import show_messages
-from vitlt.signals import stop_requests
 from vitlt.study.jobs import prepare_worker
-from vitlt.study.run import Work
+from vitlt.study.runner import Work
+from vitlt.system.progress import show_messages
+from vitlt.system.signals import stop_requests
 
 log = logging.getLogger(__name__)
 

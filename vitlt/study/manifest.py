@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from vitlt.paths import write_whole
-from vitlt.rundir import FORMAT_VERSION, RunDir, read_versioned, require_empty, write_json
+from vitlt.runs.folder import FORMAT_VERSION, RunDir, read_versioned, require_empty, write_json
 from vitlt.study.tables import Claim, Finding
+from vitlt.system.paths import write_whole
 
 
 @dataclass

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from ml_collections import ConfigDict
 
 from vitlt.config.recipes import DEFERRED_START
-from vitlt.phases import phases_of
+from vitlt.methods.phases import phases_of
 from vitlt.study.manifest import StudyDir
 from vitlt.study.tree import Branch, plan_tree, trained_epochs
 

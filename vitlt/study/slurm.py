@@ -12,10 +12,10 @@ import submitit
 
 from vitlt.config.words import split_words
 from vitlt.errors import Interrupted, UserError
-from vitlt.paths import write_whole
-from vitlt.progress import show_messages
 from vitlt.study.jobs import Job, prepare_worker
-from vitlt.study.run import Work
+from vitlt.study.runner import Work
+from vitlt.system.paths import write_whole
+from vitlt.system.progress import show_messages
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from ml_collections import ConfigDict
 
 from vitlt.config.fields import PHASE_SECTIONS
-from vitlt.identity import digest, ingredients, settings
-from vitlt.phases import Phase, phases_of, shared_until
+from vitlt.methods.phases import Phase, phases_of, shared_until
+from vitlt.runs.identity import digest, ingredients, settings
 
 
 @dataclass(frozen=True, eq=False)

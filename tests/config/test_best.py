@@ -1,0 +1,115 @@
+import math
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+from helpers import train_tiny
+from jax.extend.core import jaxprs_in_params
+
+from vitlt.config import load_config
+from vitlt.config.checks import corrections
+from vitlt.data.dataset import Dataset, Split
+from vitlt.errors import UserError
+from vitlt.methods import optim
+from vitlt.methods.schedules import OptimizerSpec
+from vitlt.models import kernels, variable_shapes
+from vitlt.training.plan import Plan
+
+
+def plan_on(spec, images):
+    return Plan(load_config(spec), Dataset(tuple("0123456789"), {"train": Split(np.arange(images) % 10)}))
+
+
+def product_flops(jaxpr):
+    """XLA's own count takes a loop's body once, and Muon's products are in a loop."""
+    total = 0
+    for equation in jaxpr.eqns:
+        name, settings = equation.primitive.name, equation.params
+        total += settings.get("length", 1) * sum(map(product_flops, jaxprs_in_params(settings)))
+        if name == "dot_general":
+            summed = math.prod(equation.invars[0].aval.shape[i] for i in settings["dimension_numbers"][0][0])
+            total += 2 * equation.outvars[0].aval.size * summed
+        if name == "conv_general_dilated":
+            total += 2 * equation.outvars[0].aval.size * math.prod(equation.invars[1].aval.shape[:3])
+        assert name != "while"
+    return total
+
+
+def training_flops(plan):
+    """A backward pass costs two forward ones."""
+    model, size = plan.model(), plan.inputs.size
+    variables, optimizer = variable_shapes(model, size), optim.optimizer(plan.spans[0].phase.optimizer, 0.1)
+    with kernels.plain():
+        forward = jax.make_jaxpr(model.apply)(variables, np.zeros((1, size, size, 3), np.float32))
+    update = jax.make_jaxpr(lambda weights: optimizer.update(weights, optimizer.init(weights), weights))
+    step = 3 * plan.config.batch_size * product_flops(forward.jaxpr) + product_flops(update(variables["params"]).jaxpr)
+    return plan.total_steps * step
+
+
+@pytest.mark.parametrize(
+    "spec,images",
+    [
+        ("cifar10_lt:resnet32", 12_406),
+        ("cifar10_lt:vit_xs", 12_406),
+        ("cifar10_lt:deit_t", 12_406),
+        ("custom:deit_t", 5_000),
+        ("custom:deit_s", 5_000),
+        ("imagenet_lt:resnet50", 115_846),
+    ],
+)
+def test_best_takes_no_more_flops_than_the_papers_recipe(spec, images):
+    assert 0 < training_flops(plan_on(f"{spec},best", images)) <= training_flops(plan_on(spec, images))
+
+
+def test_a_method_word_replaces_bests_own_correction():
+    def corrections_of(words):
+        return corrections(load_config(f"cifar10_lt:best,{words}"))
+
+    assert corrections_of("tau=0.5") == ["re-sampling", "the la loss"]
+    assert corrections_of("drw160") == ["reweighting"]
+    assert corrections_of("posthoc_la") == ["a post-hoc correction"]
+    assert corrections_of("ce") == []
+    with pytest.raises(UserError, match="both choose the recipe"):
+        load_config("cifar10_lt:best,pretrained")
+
+
+@pytest.mark.parametrize("name", ["sgd", "adamw", "muon"])
+@pytest.mark.parametrize("images,epochs", [(12_800, 4), (3_200, 64)])
+def test_weight_decay_alone_forgets_in_the_root_of_the_runs_passes(name, images, epochs):
+    phase = plan_on(f"cifar10_lt:resnet32,optim.name={name},optim.memory=2,epochs={epochs}", images).spans[0].phase
+    optimizer, weights = optim.optimizer(phase.optimizer, phase.lr.peak), {"backbone": {"kernel": np.eye(2, dtype="f")}}
+
+    def step(_, carry):
+        updates, state = optimizer.update(jax.tree.map(np.zeros_like, weights), carry[1], carry[0])
+        return jax.tree.map(jax.numpy.add, carry[0], updates), state
+
+    run = partial(jax.lax.fori_loop, 0, round(2 * epochs**0.5 * images / 128), step)
+    assert run((weights, optimizer.init(weights)))[0]["backbone"]["kernel"][0, 0] == pytest.approx(1 / math.e, rel=0.02)
+
+
+@pytest.mark.parametrize("epochs,share", [(5, 1 / 3), (30, 1), (300, 1)])
+def test_augmentation_grows_with_the_passes_of_a_run(epochs, share):
+    augment = plan_on(f"cifar10_lt:deit_t,best,epochs={epochs}", 1000).augment
+    assert (augment.magnitude, augment.erase, augment.mixup) == pytest.approx((9 * share, 0.25 * share, 0.8 * share))
+
+
+def test_best_lifts_the_rare_digits(tmp_path):
+    plain, best = (train_tiny(f"rho=50,epochs=30,{words}", tmp_path / words).result() for words in ("ce", "best"))
+    assert best["few"] > plain["few"] + 0.2 and best["top1"] > plain["top1"]
+
+
+def test_muon_takes_a_deep_stems_inner_kernels_and_adam_its_first():
+    plan = plan_on("cifar10_lt:vit_xs,best", 1000)
+    stem = variable_shapes(plan.model(), 32)["params"]["embed"]
+    random = np.random.RandomState(0)
+    gradients = {
+        "embed": {name: {"kernel": random.randn(*stem[name]["kernel"].shape)} for name in ("conv0", "hidden1")}
+    }
+    optimizer = optim.optimizer(OptimizerSpec("muon"), 1.0)
+    steps = jax.jit(optimizer.update)(gradients, optimizer.init(gradients), gradients)[0]["embed"]
+    assert np.ptp(np.abs(steps["conv0"]["kernel"])) < 0.01  # Adam's first step is the gradient's sign
+    assert (
+        np.linalg.cond(steps["hidden1"]["kernel"].reshape(-1, 64)) < 2
+        and np.ptp(np.abs(steps["hidden1"]["kernel"])) > 0.1
+    )

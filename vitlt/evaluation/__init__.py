@@ -1,0 +1,1 @@
+"""A model's outputs on many images, and scores from them."""

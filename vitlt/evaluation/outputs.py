@@ -1,0 +1,81 @@
+"""Logits for any number of images, in batches of one shape: the last is padded, and no image is dropped."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from functools import cache, partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from vitlt.data import stream
+from vitlt.data.augment import for_evaluation
+from vitlt.data.dataset import Dataset, Split
+from vitlt.data.preprocess import InputSpec
+from vitlt.models import Classifier, Variables
+from vitlt.system import backend, sharding
+from vitlt.system.progress import progress_bar
+
+_IN_FLIGHT = 2
+
+
+def batch_size_for(inputs: InputSpec) -> int:
+    """A CPU is fastest on what stays in its cache, a GPU on as much as possible."""
+    on_cpu = 8 if inputs.size > 64 else 32 if inputs.size > 16 else 128
+    return jax.device_count() * (on_cpu if backend.on_cpu() else 128 if inputs.size > 64 else 1024)
+
+
+def forward(model: Classifier, inputs: InputSpec, method: str, variables: Variables, images: jax.Array) -> Any:
+    return model.apply(variables, for_evaluation(images, inputs), method=method)
+
+
+@cache
+def _compiled(model: Classifier, inputs: InputSpec, method: str) -> Any:
+    return backend.jit(partial(forward, model, inputs, method), out_shardings=sharding.replicated())
+
+
+def outputs(
+    model: Classifier, inputs: InputSpec, variables: Variables, batches: Iterable[np.ndarray], method: str = "__call__"
+) -> Iterator[np.ndarray]:
+    """For each batch of uint8 images, of which each process gives its own share."""
+    size = batch_size_for(inputs) // jax.process_count()
+    pending: deque[tuple[jax.Array, int]] = deque()
+    for batch in batches:
+        padded = np.pad(batch, ((0, size - len(batch)), (0, 0), (0, 0), (0, 0)))
+        pending.append((_compiled(model, inputs, method)(variables, sharding.shard(padded)), len(batch)))
+        if len(pending) > _IN_FLIGHT:
+            yield _unpadded(*pending.popleft())
+    yield from (_unpadded(*each) for each in pending)
+
+
+def _unpadded(values: jax.Array, images: int) -> np.ndarray:
+    return np.asarray(values)[: images * jax.process_count()]
+
+
+def split_outputs(
+    model: Classifier,
+    inputs: InputSpec,
+    variables: Variables,
+    dataset: Dataset,
+    split: Split,
+    *,
+    workers: int | None = None,
+    method: str = "__call__",
+) -> np.ndarray:
+    """Logits for a whole split, or its features with `method="features"`."""
+    size = batch_size_for(inputs)
+    rows = np.resize(np.arange(len(split)), len(split) + -len(split) % size).reshape(-1, size)[
+        :, sharding.own_share(size)
+    ]
+    pixels = split.pixels
+    batches: Iterable[np.ndarray]
+    if pixels is not None and (pixels.shape[1] != inputs.size or inputs.resize_to == inputs.size):
+        batches = (pixels[own] for own in rows)
+    else:
+        batches = stream.prefetched(lambda own: stream.fitted(dataset, split, own, inputs), list(rows), workers)
+    found = []
+    with progress_bar("Evaluating" if method == "__call__" else "Computing features", len(rows)) as update:
+        for values in outputs(model, inputs, variables, batches, method):
+            found.append(values)
+            update(len(found))
+    return np.concatenate(found)[: len(split)]

@@ -1,0 +1,1 @@
+"""A finished model: predictions, and a file for each export format."""

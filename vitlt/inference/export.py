@@ -1,0 +1,77 @@
+"""A trained model as a file for use without vitlt: safetensors under timm's names, or a `jax.export` artefact."""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors.numpy
+
+from vitlt.config.checks import has_other_stem_or_pooling
+from vitlt.errors import UserError
+from vitlt.evaluation.outputs import forward
+from vitlt.models import VIT_SHAPES, kernels
+from vitlt.models.timm_weights import ARCHITECTURES, to_timm
+from vitlt.runs.trained import Trained
+from vitlt.system.paths import write_whole
+
+SUFFIXES = (".safetensors", ".jaxexport")
+
+
+def export(trained: Trained, path: Path, overwrite: bool = False) -> list[Path]:
+    """Returns the files written."""
+    if path.suffix not in SUFFIXES:
+        raise UserError(f"The file's name gives its format, and must end in {' or '.join(SUFFIXES)}.")
+    if not path.parent.is_dir():
+        raise UserError(f"There is no folder {path.parent}. Make it first.")
+    description = _description(trained)
+    paths = [path] if path.suffix == ".safetensors" else [path, path.with_name(f"{path.name}.json")]
+    if not overwrite and (taken := next(filter(Path.exists, paths), None)):
+        raise UserError(f"{taken} exists. Choose another name, or add --overwrite.")
+    if path.suffix == ".safetensors":
+        write_whole(path, _safetensors(trained, description))
+    else:
+        write_whole(path, _jax_artefact(trained))
+        write_whole(paths[1], json.dumps(description, indent=1))
+    return paths
+
+
+def _description(trained: Trained) -> dict[str, Any]:
+    """The classes, and the preprocessing as arguments of `timm.data.create_transform`."""
+    inputs = trained.inputs
+    preprocessing = {
+        "input_size": [3, inputs.size, inputs.size],
+        "mean": inputs.mean,
+        "std": inputs.std,
+        "interpolation": "bicubic",
+        "crop_pct": inputs.eval_crop,
+        "crop_mode": "squash" if inputs.whole_frame else "center",
+    }
+    return {"classes": trained.record.data.classes, "preprocessing": preprocessing}
+
+
+def _safetensors(trained: Trained, description: dict[str, Any]) -> bytes:
+    model = trained.record.config.model
+    if model.name not in (*ARCHITECTURES, "resnet32") or model.head == "cosine" or has_other_stem_or_pooling(model):
+        raise UserError("timm has no model with this stem, pooling, head or code. Export to a .jaxexport file instead.")
+    if model.name in ARCHITECTURES:
+        arguments = {"model_name": ARCHITECTURES[model.name], "num_classes": len(description["classes"])}
+        if model.name in VIT_SHAPES:
+            arguments |= dict(
+                zip(("embed_dim", "depth", "num_heads", "mlp_ratio"), VIT_SHAPES[model.name], strict=True)
+            )
+            arguments |= {"img_size": trained.inputs.size, "patch_size": model.patch}
+        description = description | {"timm": arguments}
+    metadata = {name: json.dumps(value) for name, value in description.items()} | {"format": "pt"}
+    return safetensors.numpy.save(to_timm(trained.variables, model.name), metadata)
+
+
+def _jax_artefact(trained: Trained) -> bytes:
+    """Maps any number of uint8 images of the model's size to logits."""
+    size = trained.inputs.size
+    logits = partial(forward, trained.model(half=False), trained.inputs, "__call__", trained.variables)
+    images = jax.ShapeDtypeStruct(jax.export.symbolic_shape(f"batch, {size}, {size}, 3"), np.uint8)
+    with kernels.plain():
+        return bytes(jax.export.export(jax.jit(logits), platforms=("cpu", "cuda", "tpu"))(images).serialize())

@@ -1,0 +1,1 @@
+"""What a long-tail method is made of: objectives, optimisers, schedules and phases."""

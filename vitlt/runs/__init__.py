@@ -1,0 +1,1 @@
+"""The run folder, its checkpoints, and what names and identifies a run."""

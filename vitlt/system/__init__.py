@@ -1,0 +1,1 @@
+"""The machine: back ends, devices, signals, paths and progress."""

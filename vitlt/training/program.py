@@ -1,0 +1,104 @@
+"""Compiles a phase's step so that it is fast on this machine and fits its memory."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+
+from vitlt.config.fields import spec_from
+from vitlt.config.registry import code_digests
+from vitlt.errors import UserError
+from vitlt.methods.losses import LossSpec
+from vitlt.methods.phases import Phase
+from vitlt.models import variable_shapes
+from vitlt.system import backend, sharding
+from vitlt.training.plan import Plan
+from vitlt.training.state import State
+from vitlt.training.step import Batch, Constants, StepSpec, Teacher, train_steps
+
+log = logging.getLogger(__name__)
+
+_CPU_TOKENS = 1100  # in a micro-batch, so that its activations stay in cache
+_compiled: dict[Any, Any] = {}
+
+
+def has_batch_norm(plan: Plan) -> bool:
+    return bool(variable_shapes(plan.model(), plan.inputs.size)["batch_stats"])
+
+
+def check_batch(plan: Plan) -> None:
+    sharding.check_divides(plan.config.batch_size, "batch_size")
+    if micro_batch := plan.config.machine.micro_batch:
+        sharding.check_divides(micro_batch, "machine.micro_batch")
+        if has_batch_norm(plan):
+            raise UserError("Micro-batches would change this model's batch norm. Use --config.machine.remat=True.")
+
+
+def step_spec(plan: Plan, phase: Phase, teacher: Teacher | None) -> StepSpec:
+    return StepSpec(
+        model=plan.model(),
+        inputs=plan.inputs,
+        augment=plan.augment if phase.mix else replace(plan.augment, mixup=0.0, cutmix=0.0),
+        loss=LossSpec() if phase.plain_loss else spec_from(LossSpec, plan.config.loss),
+        optimizer=phase.optimizer,
+        frozen=phase.frozen,
+        whole_target=phase.whole_target,
+        teacher=None if phase.plain_loss else teacher,
+        steps_per_epoch=plan.order.steps_per_epoch,
+        micro_batches=1,
+    )
+
+
+def _by_falling_memory(plan: Plan, spec: StepSpec) -> Iterator[StepSpec]:
+    """Ways to compute the same step, the fastest first."""
+    config = plan.config
+    if has_batch_norm(plan):
+        choices = (False, True) if config.machine.remat is None else (config.machine.remat,)
+        yield from (replace(spec, model=plan.model(remat)) for remat in choices)
+    elif config.machine.micro_batch:
+        yield replace(spec, micro_batches=config.batch_size // config.machine.micro_batch)
+    else:
+        per_device = largest = config.batch_size // jax.device_count()
+        if backend.on_cpu() and config.model.patch:
+            largest = max(1, _CPU_TOKENS // (1 + (config.input.size // config.model.patch) ** 2))
+        sizes = [size for size in range(min(per_device, largest), 0, -1) if per_device % size == 0]
+        yield from (replace(spec, micro_batches=per_device // size) for size in sizes)
+
+
+def compiled_steps(plan: Plan, spec: StepSpec, state: State, constants: Constants, batches: Batch) -> Any:
+    """`train_steps` for arguments of these shapes. Runs in one process share what has been compiled."""
+    config = plan.config
+    shapes = tuple(leaf.shape for leaf in jax.tree.leaves((constants, batches)))
+    key = (
+        spec,
+        shapes,
+        config.machine.micro_batch,
+        config.machine.remat,
+        config.deterministic,
+        *code_digests(config).items(),
+    )
+    if key in _compiled:
+        return _compiled[key]
+    for candidate in _by_falling_memory(plan, spec):
+        step = backend.jit(
+            partial(train_steps, candidate),
+            deterministic=config.deterministic,
+            donate_argnums=0,
+            out_shardings=sharding.replicated(),
+        )
+        compiled = step.lower(state, constants, batches).compile()
+        memory = compiled.memory_analysis()
+        needed = memory.temp_size_in_bytes + memory.argument_size_in_bytes if memory else 0
+        if needed < 0.9 * backend.device_memory():
+            break
+        log.info("This step needs %.1f GB; trying a slower way that needs less, if there is one.", needed / 1e9)
+    if needed > backend.memory_limit():
+        raise UserError(
+            f"A step needs {needed / 1e9:.0f} GB, and the device has {backend.memory_limit() / 1e9:.0f}. "
+            "Lower --config.batch_size or --config.input.size, in a new --workdir."
+        )
+    _compiled[key] = compiled
+    return compiled

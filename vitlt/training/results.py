@@ -1,0 +1,66 @@
+"""Evaluates a run's weights, and writes its result. The result is always that of the last step."""
+
+import statistics
+from typing import Any
+
+import jax
+import numpy as np
+
+from vitlt.errors import Diverged
+from vitlt.evaluation import metrics
+from vitlt.evaluation.outputs import split_outputs
+from vitlt.models import Variables
+from vitlt.runs import checkpoint
+from vitlt.runs.folder import Row, RunDir
+from vitlt.system import backend, sharding
+from vitlt.training.logs import Logs
+from vitlt.training.plan import Plan
+
+
+def evaluate(plan: Plan, variables: Variables, split: str, step: int, logs: Logs) -> tuple[Row, metrics.Predictions]:
+    dataset, images = plan.dataset, plan.dataset.splits[split]
+    logits = split_outputs(plan.model(), plan.inputs, variables, dataset, images, workers=plan.config.machine.workers)
+    if not np.isfinite(logits).all():
+        raise Diverged(
+            f"The model's outputs are not finite at step {step}. Try a lower --config.optim.lr in a new --workdir."
+        )
+    predictions = metrics.Predictions.from_logits(logits, images.labels)
+    scores = metrics.score(predictions, dataset.counts(), plan.config.data.source, dataset.tail_counts)
+    logs.add_scores(step, step / plan.order.steps_per_epoch, split, scores, predictions)
+    return scores, predictions
+
+
+def finish(plan: Plan, run: RunDir, variables: Variables, logs: Logs) -> None:
+    step = plan.total_steps
+    result, predictions = evaluate(plan, variables, "test", step, logs)
+    if "val" in plan.dataset.splits:
+        result["validation"] = evaluate(plan, variables, "val", step, logs)[0]
+    if not sharding.is_primary():
+        return
+    params = jax.device_get(variables["params"])
+    kernel = params["head"].get("kernel")
+    speeds = [row["images_per_second"] for row in run.metrics(plan.spans[0].stop) if row["split"] == "train"]
+    result |= {
+        "step": step,
+        "train_counts": plan.dataset.counts().tolist(),
+        "images_per_second": statistics.median(speeds) if speeds else None,
+        "head_norms": None if kernel is None else np.linalg.norm(kernel, axis=0).tolist(),
+        "movement": _movement(plan, run, params),
+        "devices": backend.describe_devices(),
+        "jax": jax.__version__,
+    }
+    names = plan.dataset.splits["test"].names
+    run.write_result(result, vars(predictions) | ({} if names is None else {"names": names.astype(str)}))
+
+
+def _movement(plan: Plan, run: RunDir, params: Any) -> dict[str, float] | None:
+    """How far each component moved after the first phase, relative to its size when that ended."""
+    try:
+        before = checkpoint.restore(run, plan.spans[1].start)["params"]
+    except (IndexError, checkpoint.Damaged):
+        return None
+
+    def norm(tree: Any) -> float:
+        return float(np.sqrt(sum(np.square(leaf, dtype=float).sum() for leaf in jax.tree.leaves(tree))))
+
+    return {name: norm(jax.tree.map(np.subtract, params[name], part)) / norm(part) for name, part in before.items()}
