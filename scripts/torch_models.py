@@ -5,8 +5,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from vitlt.models import VIT_SHAPES
-from vitlt.models.timm_weights import ARCHITECTURES
+from vitlt.config.models import MODELS, vit_shape
 
 
 class BasicBlock(nn.Module):
@@ -43,8 +42,13 @@ def torch_model(
 ) -> nn.Module:
     if name == "resnet32":
         return ResNet32(classes)
-    if name not in VIT_SHAPES:
-        return timm.create_model(ARCHITECTURES[name], num_classes=classes)
-    shape = dict(zip(("embed_dim", "depth", "num_heads", "mlp_ratio"), VIT_SHAPES[name], strict=True))
-    options = {"img_size": size, "patch_size": patch, "drop_path_rate": drop_path or 0.0}
-    return timm.create_model(ARCHITECTURES[name], num_classes=classes, **options, **(shape if name == "vit_xs" else {}))
+    options = {}
+    if shape := vit_shape(name):
+        options = {"img_size": size, "patch_size": patch, "drop_path_rate": drop_path or 0.0}
+        options |= {
+            "embed_dim": shape.width,
+            "depth": shape.depth,
+            "num_heads": shape.heads,
+            "mlp_ratio": shape.mlp_ratio,
+        }
+    return timm.create_model(MODELS[name].timm, num_classes=classes, **options)

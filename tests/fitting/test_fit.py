@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,8 +7,9 @@ import safetensors.numpy
 from helpers import random_variables
 
 import vitlt
+from vitlt.config.models import MODELS, Vit
 from vitlt.fitting.probe import fit_probe
-from vitlt.models import VIT_SHAPES, ModelSpec, build_model
+from vitlt.models import ModelSpec, build_model
 from vitlt.models.timm_weights import to_timm
 from vitlt.runs.folder import RunDir
 
@@ -30,7 +32,7 @@ def test_the_probe_finds_the_bayes_boundary_for_its_aim(balanced, boundary):
 @pytest.fixture
 def weights(tmp_path, monkeypatch):
     """A local weights file for a DeiT-T that is cut down to one narrow block."""
-    monkeypatch.setitem(VIT_SHAPES, "deit_t", (32, 1, 2, 1))
+    monkeypatch.setitem(MODELS, "deit_t", replace(MODELS["deit_t"], shape=Vit(32, 1, 2, 1)))
     variables = random_variables(build_model(ModelSpec("deit_t"), 1000), 224)
     safetensors.numpy.save_file(to_timm(variables, "deit_t"), tmp_path / "weights.safetensors")
     return tmp_path / "weights.safetensors"

@@ -10,7 +10,7 @@ from PIL import Image
 
 import vitlt
 from vitlt.config import load_config
-from vitlt.config.recipes import PRETRAINED
+from vitlt.config.models import pretrained_models
 from vitlt.errors import UserError
 from vitlt.inference.export import export
 from vitlt.inference.model import Model
@@ -139,18 +139,18 @@ def test_a_trained_and_exported_model_gives_the_same_logits_in_timm(tmp_path, ph
 
 
 @pytest.mark.hub
-@pytest.mark.parametrize("name", PRETRAINED)
+@pytest.mark.parametrize("name", pretrained_models())
 def test_pretrained_models_agree_with_timm_on_real_photographs(name, real_data, socket_enabled):
     torch, timm = pytest.importorskip("torch"), pytest.importorskip("timm")
     files = sorted((real_data / "imagenet-sample").glob("*.JPEG"))
-    original = timm.create_model(PRETRAINED[name].removeprefix("timm/"), pretrained=True).eval()
+    original = timm.create_model(pretrained_models()[name].repository.removeprefix("timm/"), pretrained=True).eval()
     settings = timm.data.resolve_data_config(model=original)
     pixels = torch.stack([timm.data.create_transform(**settings)(Image.open(file).convert("RGB")) for file in files])
     with torch.no_grad():
         theirs = torch.cat([original(batch) for batch in pixels.split(10)]).numpy()
 
     shapes = variable_shapes(build_model(ModelSpec(name), 1000), 224)
-    variables = from_timm(read_weights(PRETRAINED[name]), shapes, name, with_head=True)
+    variables = from_timm(read_weights(pretrained_models()[name].repository), shapes, name, with_head=True)
     same_pixels = (pixels.permute(0, 2, 3, 1).numpy() * settings["std"] + settings["mean"]).clip(0, 1)
     ours = untrained(f"{name},pretrained,precision=float32,input.eval_crop=1", variables, 1000).logits(same_pixels)
     np.testing.assert_allclose(ours, theirs, atol=1e-3)

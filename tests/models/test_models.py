@@ -6,8 +6,8 @@ from helpers import assert_close
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from vitlt.config.models import MODELS
 from vitlt.models import ModelSpec, build_model, kernels, variable_shapes, vit
-from vitlt.study.preview import MILLION_PARAMETERS
 from vitlt.system import backend
 
 
@@ -26,7 +26,7 @@ def test_parameter_counts_are_the_published_ones(spec, size, classes, parameters
     params = variable_shapes(build_model(spec, classes), size)["params"]
     assert set(params) == {"embed", "backbone", "head"}
     assert sum(leaf.size for leaf in jax.tree.leaves(params)) == parameters
-    assert parameters <= 1e6 * MILLION_PARAMETERS[spec.name] < 1.05 * parameters
+    assert parameters <= 1e6 * MODELS[spec.name].million_parameters < 1.05 * parameters
 
 
 def value_and_gradients(function, *arguments):

@@ -4,11 +4,11 @@ import argparse
 from collections.abc import Sequence
 
 from vitlt import __version__
-from vitlt.cli import apply, fit, study, train
-from vitlt.cli.flags import Parser, split_overrides
+from vitlt.cli import apply, fit, inspect, study, train
+from vitlt.cli.flags import Parser, columns_of, split_overrides
 from vitlt.errors import UserError
 
-_COMMANDS = (train, study, fit, apply)
+_COMMANDS = (train, study, fit, inspect, apply)
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -25,5 +25,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         raise UserError(f"--config.{next(iter(overrides))} has no effect on this command. Drop it.")
     if "overrides" in arguments and arguments.skip_unreadable:
         overrides["data.skip_unreadable"] = "True"
+    if "overrides" in arguments:
+        overrides |= {f"data.{name}": heading for name, heading in columns_of(arguments).items() if heading}
     arguments.overrides = overrides
     return arguments

@@ -6,6 +6,8 @@ from typing import Any, NoReturn
 
 from vitlt.errors import UserError
 
+_COLUMNS = {"path_column": "images", "label_column": "classes", "group_column": "patients, parts or other groups"}
+
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
@@ -31,11 +33,21 @@ def add_skip_unreadable(parser: Parser) -> None:
     parser.add_argument("--skip_unreadable", action="store_true", help="leave out images that cannot be decoded")
 
 
+def add_columns(parser: Parser) -> None:
+    for name, holds in _COLUMNS.items():
+        parser.add_argument(f"--{name}", metavar="HEADING", help=f"the label file's column of {holds}")
+
+
+def columns_of(arguments: argparse.Namespace) -> dict[str, str | None]:
+    return {name: getattr(arguments, name) for name in _COLUMNS}
+
+
 def add_config(parser: Parser) -> None:
     parser.add_argument("--config", required=True, metavar="FILE:WORDS", help="a file, or the name of one that ships")
     parser.add_argument("--workdir", help="where results go (default: a readable name under runs/)")
     parser.add_argument("--data_dir", help="where the data is (default: $VITLT_DATA_DIR, or your cache folder)")
     add_skip_unreadable(parser)
+    add_columns(parser)
     parser.set_defaults(overrides={})
 
 

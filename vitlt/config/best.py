@@ -1,6 +1,7 @@
 """The recipe that the word `best` stands for. `docs/best.md` says how it was found and what it reaches."""
 
-from vitlt.config.recipes import AT_32_PIXELS, MODELS, NATIVE_SIZES, VITS, Fields
+from vitlt.config.models import MODELS, vit_shape
+from vitlt.config.recipes import AT_32_PIXELS, NATIVE_SIZES, Fields
 
 # Square-root sampling shows the rare images more often. It leaves half of the imbalance, for which tau = 0.5 would
 # be exact; more makes up for their being learnt by heart.
@@ -35,11 +36,12 @@ _ON_SMALL_IMAGES: Fields = AT_32_PIXELS | {"model.stem": "deep", "model.patch": 
 
 def training_fields(model: str, source: str) -> Fields:
     """What `best` changes in a model's own recipe, besides the correction."""
-    if model not in MODELS or source == "digits":  # Muon could cost more than the whole model does
+    # On the digits, Muon could cost more than the whole model does.
+    if model not in MODELS or model == "quicknet" or source == "digits":
         return {}
-    fields = _SHARED | _BY_MODEL[model] | (_VIT if model in VITS else {})
+    fields = _SHARED | _BY_MODEL.get(model, _BY_MODEL[MODELS[model].recipe]) | (_VIT if vit_shape(model) else {})
     if model == "vit_xs":
         return fields | _ON_SMALL_IMAGES
-    if model in VITS and source in NATIVE_SIZES:
+    if vit_shape(model) and source in NATIVE_SIZES:
         return fields | _ON_SMALL_IMAGES | {"data.passes": 4.0}
     return fields

@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 
 from vitlt.config import recipes, registry
 from vitlt.config.fields import COMPONENTS, assign, default_config, flatten, from_json
+from vitlt.config.models import MODELS, ResNet, pretrained_models, vit_shape
 from vitlt.errors import UserError
 
 Rule = tuple[Callable[[Any], bool], str]
@@ -39,7 +40,7 @@ _RANGES: dict[Rule, str] = {
     "freeze.embed freeze.backbone freeze.head machine.checkpoint_seconds",
     _BELOW_ONE: "data.validation model.drop_path optim.momentum loss.smoothing "
     "reweight.start reweight.beta resample.start freeze.start",
-    _UP_TO_ONE: "augment.erase resample.power distill.share",
+    _UP_TO_ONE: "augment.jitter augment.erase resample.power distill.share",
     _SHARE: "input.eval_crop augment.min_area",
     (lambda x: 0 < x < 1, "above 0 and below 1"): "data.test",
     (lambda x: 0 <= x < 2**32, "from 0 to 4294967295"): "seed",
@@ -56,7 +57,7 @@ _RANGES: dict[Rule, str] = {
     _one_of("linear", "cosine"): "model.head",
     _one_of("none", "pad", "resized"): "augment.crop",
     _one_of("bicubic", "bilinear"): "augment.interpolation",
-    _one_of("sgd", "adamw", "muon"): "optim.name",
+    _one_of("sgd", "adamw", "muon", "normed_muon"): "optim.name",
     _one_of("cosine", "linear", "steps"): "schedule.kind",
     _one_of("crt", "lws"): "retrain.kind",
     _one_of("la", "tau_norm"): "correct.kind",
@@ -67,11 +68,19 @@ _OPTIONAL = {path for path, value in flatten(default_config()).items() if value 
 
 # Fields that only act under a condition. Otherwise they are blanked, or refused if the user gave them.
 _CONDITIONS: list[tuple[str, Callable[[ConfigDict], bool], str]] = [
-    ("data.test", lambda c: c.data.source == "custom", "your own data"),
+    (
+        "data.test data.path_column data.label_column data.group_column",
+        lambda c: c.data.source == "custom",
+        "your own data",
+    ),
     ("data.skip_unreadable", lambda c: c.data.source not in recipes.NATIVE_SIZES, "image files"),
     ("input.eval_crop", lambda c: not c.input.whole_frame, "input.whole_frame=False"),
-    ("model.patch model.drop_path model.stem model.pool", lambda c: c.model.name in recipes.VITS, "a built-in ViT"),
-    ("machine.remat", lambda c: c.model.name in ("resnet32", "resnet50"), "a built-in ResNet"),
+    ("model.patch model.drop_path model.stem model.pool", lambda c: bool(vit_shape(c.model.name)), "a built-in ViT"),
+    (
+        "machine.remat",
+        lambda c: c.model.name in MODELS and isinstance(MODELS[c.model.name].shape, ResNet),
+        "a built-in ResNet",
+    ),
     ("augment.pad", lambda c: c.augment.crop == "pad", "augment.crop=pad"),
     ("augment.min_area", lambda c: c.augment.crop == "resized", "augment.crop=resized"),
     ("augment.magnitude", lambda c: bool(c.augment.randaugment), "augment.randaugment above 0"),
@@ -81,7 +90,8 @@ _CONDITIONS: list[tuple[str, Callable[[ConfigDict], bool], str]] = [
         "RandAugment, erasing, mixup or CutMix",
     ),
     ("optim.weight_decay", lambda c: c.optim.memory is None, "optim.memory=None"),
-    ("optim.momentum optim.nesterov", lambda c: c.optim.name == "sgd", "optim.name=sgd"),
+    ("optim.momentum", lambda c: c.optim.name in ("sgd", "normed_muon"), "optim.name=sgd or normed_muon"),
+    ("optim.nesterov", lambda c: c.optim.name == "sgd", "optim.name=sgd"),
     ("optim.eps", lambda c: c.optim.name != "sgd", "optim.name=adamw or muon"),
     ("schedule.drops schedule.drop_factor", lambda c: c.schedule.kind == "steps", "schedule.kind=steps"),
     ("schedule.final_lr", lambda c: c.schedule.kind != "steps", "a cosine or linear schedule"),
@@ -135,7 +145,7 @@ def _check_ranges(values: dict[str, Any], optional: set[str]) -> None:
         if value is None and path not in optional:
             raise UserError(f"{path} needs a value.")
     ranges = _RANGES | {
-        _one_of(*recipes.MODELS, *registry.MODELS): "model.name",
+        _one_of(*MODELS, *registry.MODELS): "model.name",
         _one_of("ce", "la", "focal", "ldam", *registry.LOSSES): "loss.name",
     }
     for (holds, expected), paths in ranges.items():
@@ -168,6 +178,7 @@ def has_other_stem_or_pooling(model: ConfigDict) -> bool:
 
 def _check_combinations(c: ConfigDict) -> None:
     stacked = corrections(c)[:-1] if c.correct.kind else []
+    patch = shape.patch if (shape := vit_shape(c.model.name)) else None
     faults = {
         f"input.size ({c.input.size}) must be a multiple of model.patch ({c.model.patch}).": c.model.patch
         and c.input.size % c.model.patch,
@@ -183,11 +194,11 @@ def _check_combinations(c: ConfigDict) -> None:
         ),
         f"This run already has {' and '.join(stacked)}; a post-hoc correction would count the imbalance twice. "
         "Keep one.": stacked,
-        "Pretrained weights need a built-in deit_t, deit_s or resnet50, with its own stem and pooling.": (
-            c.model.pretrained and (c.model.name not in recipes.PRETRAINED or has_other_stem_or_pooling(c.model))
+        f"Pretrained weights need one of {', '.join(pretrained_models())}, with its own stem and pooling.": (
+            c.model.pretrained and (c.model.name not in pretrained_models() or has_other_stem_or_pooling(c.model))
         ),
-        f"Pretrained weights need model.patch=16, not {c.model.patch}. Drop 'native', or use larger images.": (
-            c.model.pretrained and c.model.patch not in (None, 16)
+        f"Pretrained weights need model.patch={patch}, not {c.model.patch}. Drop 'native', or use larger images.": (
+            c.model.pretrained and c.model.patch != patch
         ),
     }
     for message, present in faults.items():

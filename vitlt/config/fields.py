@@ -3,18 +3,15 @@
 import dataclasses
 from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
+from vitlt.config.models import IMAGENET_MEAN, IMAGENET_STD
 from vitlt.errors import UserError, suggestion
 
-Spec = TypeVar("Spec")
-
 COMPONENTS = ("embed", "backbone", "head")
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
 
 # Sections that only act through phases, so runs that differ in them can share their first steps.
 PHASE_SECTIONS = ("reweight", "resample", "freeze", "retrain", "correct")
@@ -36,6 +33,9 @@ def default_config() -> ConfigDict:
             "validation": 0.0,
             "test": 0.2,
             "skip_unreadable": False,
+            "path_column": placeholder(str),
+            "label_column": placeholder(str),
+            "group_column": placeholder(str),
             "loading": "auto",
             "passes": placeholder(float),
             "repeats": 1,
@@ -57,6 +57,7 @@ def default_config() -> ConfigDict:
             "min_area": 0.08,
             "interpolation": "bicubic",
             "flip": False,
+            "jitter": placeholder(float),
             "randaugment": 0,
             "magnitude": 9.0,
             "erase": 0.0,
@@ -150,7 +151,7 @@ def from_json(fields: Mapping[str, Any]) -> ConfigDict:
     return config
 
 
-def spec_from(spec: type[Spec], section: ConfigDict, **others: Any) -> Spec:
+def spec_from[Spec](spec: type[Spec], section: ConfigDict, **others: Any) -> Spec:
     """The few typed values that a part takes. Blank fields keep the dataclass's defaults."""
     names = {field.name for field in dataclasses.fields(spec)}  # type: ignore[arg-type]
     return spec(**{name: value for name, value in section.items() if name in names and value is not None}, **others)

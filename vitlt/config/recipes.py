@@ -2,19 +2,13 @@
 
 from typing import Any
 
-from vitlt.config import registry
+from vitlt.config import quick, registry
+from vitlt.config.models import MODELS, pretrained_models, vit_shape
 
 Fields = dict[str, Any]
 
 DEFERRED_START = 0.8
-MODELS = ("resnet32", "resnet50", "deit_t", "deit_s", "vit_xs")
-VITS = ("deit_t", "deit_s", "vit_xs")
 NATIVE_SIZES = {"cifar10": 32, "cifar100": 32, "digits": 8}
-PRETRAINED = {
-    "deit_t": "timm/deit_tiny_patch16_224.fb_in1k",
-    "deit_s": "timm/deit_small_patch16_224.fb_in1k",
-    "resnet50": "timm/resnet50.a1_in1k",
-}
 
 
 def _lasting(epochs: int) -> Fields:
@@ -105,19 +99,28 @@ _DIGITS = {
 }
 
 
+def trained_like(model: str) -> str:
+    """The model whose recipe this one has."""
+    return MODELS[registry.MODELS[model].recipe if model in registry.MODELS else model].recipe
+
+
 def recipe(model: str, source: str, *, native: bool, pretrained: bool) -> Fields:
-    like = registry.MODELS[model].recipe if model in registry.MODELS else model
+    like, shape = trained_like(model), vit_shape(model)
+    if like == quick.MODEL:
+        return quick.recipe(source) | {"model.name": model}
     fields = {"resnet32": _RESNET32, "resnet50": _RESNET50}.get(like, _DEIT)
-    if like in VITS and source.startswith("imagenet"):
+    if fields is _DEIT and source.startswith("imagenet"):
         fields = fields | {"batch_size": 512}
+    weights = pretrained_models()[model] if pretrained else None
     if source == "digits":
         fields = {"schedule.length": fields["schedule.length"]} | _DIGITS
-    elif pretrained:
+    elif weights:
         fields = _FINE_TUNING | {"schedule.length": fields["schedule.length"]}
-        fields["input.eval_crop"] = 0.95 if model == "resnet50" else 0.9  # what timm evaluates these weights with
+        fields |= {"input.eval_crop": weights.eval_crop, "input.mean": weights.mean, "input.std": weights.std}
     if source != "digits" and (like == "vit_xs" or native):
         fields = fields | AT_32_PIXELS
-    return fields | {"model.name": model} | ({"model.pretrained": PRETRAINED[model]} if pretrained else {})
+    patch = {"model.patch": shape.patch} if shape else {}
+    return patch | fields | {"model.name": model, "model.pretrained": weights and weights.repository}
 
 
 def default_beta(model: str, source: str, rho: float | None) -> float:

@@ -6,11 +6,9 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ml_collections import ConfigDict
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ def _digest(function: Callable[..., Any]) -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in [path, *beside])).hexdigest()
 
 
-def register_loss(name: str) -> Callable[[Function], Function]:
+def register_loss[Function: Callable[..., Any]](name: str) -> Callable[[Function], Function]:
     """Makes `name` a word that trains with `loss(logits, labels, targets, counts)`, which gives a value per image."""
 
     def register(loss: Function) -> Function:
@@ -45,7 +43,7 @@ def register_loss(name: str) -> Callable[[Function], Function]:
     return register
 
 
-def register_model(name: str, *, recipe: str) -> Callable[[Function], Function]:
+def register_model[Function: Callable[..., Any]](name: str, *, recipe: str) -> Callable[[Function], Function]:
     """Makes `name` a word that trains `make(classes)`, a `Classifier`, with a built-in model's `recipe`."""
 
     def register(make: Function) -> Function:

@@ -6,8 +6,9 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from vitlt.config import best, checks, recipes, registry
+from vitlt.config import best, checks, quick, recipes, registry
 from vitlt.config.fields import assign, default_config
+from vitlt.config.models import MODELS, pretrained_models, vit_shape
 from vitlt.config.recipes import DEFERRED_START, Fields
 from vitlt.config.values import parse_value
 from vitlt.errors import UserError, suggestion
@@ -48,7 +49,7 @@ _WORDS: dict[str, Fields] = {
     "equal_size": {"data.equal_size": True},
     "val": {"data.validation": 0.1},
 }
-_RECIPE_WORDS = ("best", "native", "pretrained")
+_RECIPE_WORDS = ("best", "quick", "native", "pretrained")
 _METHOD_FIELDS = {"loss.name", "reweight.start", "resample.start", "retrain.kind", "correct.kind"}
 
 
@@ -58,7 +59,7 @@ def register_word(name: str, fields: Mapping[str, Any]) -> None:
 
 
 def model_words() -> list[str]:
-    return [*recipes.MODELS, *registry.MODELS]
+    return [*MODELS, *registry.MODELS]
 
 
 def split_words(words: str) -> list[str]:
@@ -71,7 +72,7 @@ def build(words: str, *, source: str, model: str, rho: float | None = None) -> C
     models = [word for word in given if word in model_words()]
     if len(models) > 1:
         raise UserError(f"'{models[0]}' and '{models[1]}' both choose the model. Keep one.")
-    model = models[0] if models else model
+    model = models[0] if models else quick.MODEL if "quick" in given else model
     _check_recipe_words(given, model, source)
     others = [word for word in given if word not in (*models, *_RECIPE_WORDS)]
 
@@ -80,9 +81,9 @@ def build(words: str, *, source: str, model: str, rho: float | None = None) -> C
     assign(config, recipes.recipe(model, source, native="native" in given, pretrained="pretrained" in given))
     if "best" in given:
         assign(config, best.training_fields(model, source))
-        # A word that names a method takes the place of best's own, or the imbalance would be counted twice.
-        if not any(_METHOD_FIELDS & set(fields_of(word, config)) for word in others):
-            assign(config, best.CORRECTION)
+    # A word that names a method takes the place of the recipe's own, or the imbalance would be counted twice.
+    if not any(_METHOD_FIELDS & set(fields_of(word, config)) for word in others):
+        assign(config, best.CORRECTION if "best" in given else quick.CORRECTION if "quick" in given else {})
     if "ldam" in given:  # deferred reweighting is part of LDAM, unless a word gives another start
         config.reweight.start = DEFERRED_START
 
@@ -100,12 +101,14 @@ def build(words: str, *, source: str, model: str, rho: float | None = None) -> C
 
 
 def _check_recipe_words(given: Iterable[str], model: str, source: str) -> None:
-    if "best" in given and (other := next((word for word in given if word in ("native", "pretrained")), None)):
+    if "best" in given and (other := next((word for word in given if word in ("quick", "native", "pretrained")), None)):
         raise UserError(f"'best' and '{other}' both choose the recipe. Keep one.")
-    if "native" in given and (model not in recipes.VITS or source not in recipes.NATIVE_SIZES):
+    if "quick" in given and model != quick.MODEL:
+        raise UserError(f"'quick' and '{model}' both choose the model. Keep one.")
+    if "native" in given and (not vit_shape(model) or source not in recipes.NATIVE_SIZES):
         raise UserError("'native' is for a ViT on CIFAR or the digits. Otherwise set --config.input.size.")
-    if "pretrained" in given and model not in recipes.PRETRAINED:
-        raise UserError(f"{model} has no pretrained weights. Use one of {', '.join(recipes.PRETRAINED)}.")
+    if "pretrained" in given and model not in pretrained_models():
+        raise UserError(f"{model} has no pretrained weights. Use one of {', '.join(pretrained_models())}.")
 
 
 def fields_of(word: str, config: ConfigDict) -> Fields:

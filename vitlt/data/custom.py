@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from vitlt.data import tfds
-from vitlt.data.dataset import Dataset
+from vitlt.data.dataset import Columns, Dataset
 from vitlt.data.listing import SPLIT_NAMES, Listing, list_class_folders, to_dataset, visible
 from vitlt.data.tables import has_header, read_table
 from vitlt.errors import UserError
@@ -11,7 +11,7 @@ from vitlt.errors import UserError
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
-def read_custom(path: Path) -> Dataset:
+def read_custom(path: Path, columns: Columns | None = None) -> Dataset:
     if path.is_file():
         if path.suffix.lower() not in _TABLE_SUFFIXES:
             raise UserError(

@@ -29,6 +29,15 @@ class Split:
         return Split(**{name: values[rows] for name, values in columns.items() if values is not None})
 
 
+@dataclass(frozen=True)
+class Columns:
+    """The headings that a user has named in a label file. Blank ones are worked out."""
+
+    path_column: str | None = None
+    label_column: str | None = None
+    group_column: str | None = None
+
+
 def digest_of(content: bytes) -> int:
     return int.from_bytes(hashlib.sha256(content).digest()[:8])
 
@@ -49,6 +58,8 @@ class Dataset:
     root: Path | None = None  # that names are relative to, when they are files
     skipped: dict[str, str] = field(default_factory=dict)  # what was left out, and why
     tail_counts: list[int] | None = None  # of the long tail, if this is its balanced control
+    pixel_range: tuple[float, float] | None = None  # black and white, in files of more than 8 bits
+    reading: tuple[str, ...] = ()  # sentences that say how the data was read
 
     @property
     def train(self) -> Split:

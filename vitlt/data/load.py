@@ -28,6 +28,9 @@ class DataSpec:
     validation: float = 0.0
     test: float = 0.2
     skip_unreadable: bool = False
+    path_column: str | None = None
+    label_column: str | None = None
+    group_column: str | None = None
 
 
 def load_dataset(spec: DataSpec, data_dir: str | Path | None) -> Dataset:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from vitlt.config.fields import IMAGENET_MEAN, IMAGENET_STD
+from vitlt.config.models import IMAGENET_MEAN, IMAGENET_STD
 
 CROP_DRAWS = (10, 4)  # ten tries, each with an area, a ratio, a top and a left
 _WIDEST = 4 / 3
@@ -21,6 +21,7 @@ class InputSpec:
     std: tuple[float, ...] = IMAGENET_STD
     eval_crop: float = 1.0
     whole_frame: bool = False
+    pixel_range: tuple[float, float] | None = None  # black and white, in files of more than 8 bits
 
     @property
     def resize_to(self) -> int:

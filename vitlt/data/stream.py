@@ -1,7 +1,7 @@
 """Decoding on the host. Workers only decode and crop; the rest of the augmentation runs on the device."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -12,10 +12,8 @@ from vitlt.data.preprocess import InputSpec, crop_box, fit
 from vitlt.errors import UserError
 from vitlt.system.host import cpu_count
 
-Item = TypeVar("Item")
 
-
-def prefetched(load: Callable[[Any], Item], keys: Sequence[Any], workers: int | None = None) -> Iterator[Item]:
+def prefetched[Item](load: Callable[[Any], Item], keys: Sequence[Any], workers: int | None = None) -> Iterator[Item]:
     """`load(key)` in order, computed ahead on threads: Pillow decodes and resizes without the interpreter's lock."""
     import grain  # slow to import, and resident data does without it
 

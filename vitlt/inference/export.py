@@ -10,10 +10,11 @@ import numpy as np
 import safetensors.numpy
 
 from vitlt.config.checks import has_other_stem_or_pooling
+from vitlt.config.models import MODELS, vit_shape
 from vitlt.errors import UserError
 from vitlt.evaluation.outputs import forward
-from vitlt.models import VIT_SHAPES, kernels
-from vitlt.models.timm_weights import ARCHITECTURES, to_timm
+from vitlt.models import kernels
+from vitlt.models.timm_weights import to_timm
 from vitlt.runs.trained import Trained
 from vitlt.system.paths import write_whole
 
@@ -54,15 +55,14 @@ def _description(trained: Trained) -> dict[str, Any]:
 
 def _safetensors(trained: Trained, description: dict[str, Any]) -> bytes:
     model = trained.record.config.model
-    if model.name not in (*ARCHITECTURES, "resnet32") or model.head == "cosine" or has_other_stem_or_pooling(model):
+    architecture = MODELS[model.name].timm if model.name in MODELS else None
+    if not (architecture or model.name == "resnet32") or model.head == "cosine" or has_other_stem_or_pooling(model):
         raise UserError("timm has no model with this stem, pooling, head or code. Export to a .jaxexport file instead.")
-    if model.name in ARCHITECTURES:
-        arguments = {"model_name": ARCHITECTURES[model.name], "num_classes": len(description["classes"])}
-        if model.name in VIT_SHAPES:
-            arguments |= dict(
-                zip(("embed_dim", "depth", "num_heads", "mlp_ratio"), VIT_SHAPES[model.name], strict=True)
-            )
-            arguments |= {"img_size": trained.inputs.size, "patch_size": model.patch}
+    if architecture:
+        arguments = {"model_name": architecture, "num_classes": len(description["classes"])}
+        if shape := vit_shape(model.name):
+            arguments |= {"embed_dim": shape.width, "depth": shape.depth, "num_heads": shape.heads}
+            arguments |= {"mlp_ratio": shape.mlp_ratio, "img_size": trained.inputs.size, "patch_size": model.patch}
         description = description | {"timm": arguments}
     metadata = {name: json.dumps(value) for name, value in description.items()} | {"format": "pt"}
     return safetensors.numpy.save(to_timm(trained.variables, model.name), metadata)

@@ -8,17 +8,13 @@ import jax
 import jax.numpy as jnp
 
 from vitlt.config import registry
+from vitlt.config.models import MODELS, QuickNet, ResNet, Vit
 from vitlt.errors import UserError
 from vitlt.models import kernels, layers, resnet, vit
 from vitlt.models.classifier import Classifier
+from vitlt.models.quicknet import quicknet
 
 Variables = dict[str, Any]  # "params" and "batch_stats", each by component
-
-VIT_SHAPES = {  # width, depth, heads, MLP ratio
-    "deit_t": (192, 12, 3, 4),
-    "deit_s": (384, 12, 6, 4),
-    "vit_xs": (128, 6, 4, 2),
-}
 
 
 @dataclass(frozen=True)
@@ -33,32 +29,34 @@ class ModelSpec:
 
 
 def build_model(spec: ModelSpec, classes: int, *, half: bool = False, remat: bool = False) -> Classifier:
-    if spec.name in VIT_SHAPES:
-        width, depth, heads, mlp_ratio = VIT_SHAPES[spec.name]
-        model = Classifier(
-            vit.PatchEmbed(width, spec.patch, spec.stem, half),
-            vit.Encoder(depth, heads, mlp_ratio, spec.drop_path, spec.pool, half),
-            layers.Dense(classes),
-        )
-    elif spec.name == "resnet32":
-        model = Classifier(
-            resnet.CifarStem(half),
-            resnet.Stages(resnet.BasicBlock, (5, 5, 5), remat, half),
-            layers.Dense(classes, kernel_init=layers.kaiming_fan_in),
-        )
-    elif spec.name == "resnet50":
-        model = Classifier(
-            resnet.ImageNetStem(half),
-            resnet.Stages(resnet.Bottleneck, (3, 4, 6, 3), remat, half),
-            layers.Dense(classes, kernel_init=layers.torch_uniform),
-        )
-    elif spec.name in registry.MODELS:
-        model = registry.MODELS[spec.name].function(classes)
-    else:
-        raise UserError(
-            f"The model '{spec.name}' is defined by a config file, and loading a run never runs code. "
-            "Name that file with --code, or import it first."
-        )
+    match MODELS[spec.name].shape if spec.name in MODELS else None:
+        case Vit() as shape:
+            model = Classifier(
+                vit.PatchEmbed(shape.width, spec.patch, spec.stem, half),
+                vit.Encoder(shape.depth, shape.heads, shape.mlp_ratio, spec.drop_path, spec.pool, half),
+                layers.Dense(classes),
+            )
+        case ResNet("basic", depths):
+            model = Classifier(
+                resnet.CifarStem(half),
+                resnet.Stages(resnet.BasicBlock, depths, remat, half),
+                layers.Dense(classes, kernel_init=layers.kaiming_fan_in),
+            )
+        case ResNet("bottleneck", depths):
+            model = Classifier(
+                resnet.ImageNetStem(half),
+                resnet.Stages(resnet.Bottleneck, depths, remat, half),
+                layers.Dense(classes, kernel_init=layers.torch_uniform),
+            )
+        case QuickNet(widths):
+            model = quicknet(widths, classes, half)
+        case _ if spec.name in registry.MODELS:
+            model = registry.MODELS[spec.name].function(classes)
+        case _:
+            raise UserError(
+                f"The model '{spec.name}' is defined by a config file, and loading a run never runs code. "
+                "Name that file with --code, or import it first."
+            )
     return model.clone(head=layers.CosineHead(classes)) if spec.head == "cosine" else model
 
 

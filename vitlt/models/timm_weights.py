@@ -10,15 +10,10 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 from PIL import Image
 
+from vitlt.config.models import vit_shape
 from vitlt.errors import UserError
-from vitlt.models import VIT_SHAPES, Variables
+from vitlt.models import Variables
 
-ARCHITECTURES = {
-    "deit_t": "deit_tiny_patch16_224",
-    "deit_s": "deit_small_patch16_224",
-    "vit_xs": "vit_tiny_patch16_224",  # with its own width, depth and heads
-    "resnet50": "resnet50",
-}
 _LEAVES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 _PATCHES = "patch_embed.proj.weight"
 
@@ -26,7 +21,7 @@ _PATCHES = "patch_embed.proj.weight"
 def _timm_name(path: tuple[str, ...], model: str) -> str:
     _, component, *modules, leaf = path
     if component == "head":
-        modules = ["head" if model in VIT_SHAPES else "fc"]
+        modules = ["head" if vit_shape(model) else "fc"]
     name = ".".join([*modules, _LEAVES.get(leaf, leaf)])
     return re.sub(r"_(\d)", r".\1", name).replace("patch_embed", "patch_embed.proj")
 
@@ -58,7 +53,7 @@ def from_timm(tensors: Mapping[str, np.ndarray], like: Variables, model: str, *,
                 f"The weights have no '{name}', so they are not those of timm's {model}. Check the model word."
             )
         value = tensors[name].astype(np.float32)
-        value = value.transpose(np.argsort(_torch_axes(path, value.ndim)))
+        value = value.transpose(np.argsort(_torch_axes(path, value.ndim)).tolist())
         if name == _PATCHES:
             value = value.reshape(-1, value.shape[-1])
         elif name == "pos_embed" and value.shape[1] != target.shape[1]:

@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 from vitlt.config.fields import from_json
 from vitlt.errors import UserError, itemise
 from vitlt.runs.identity import differences, settings
-from vitlt.system.paths import read_arrays, write_arrays, write_whole
+from vitlt.system.paths import make_own_folder, read_arrays, write_arrays, write_whole
 
 FORMAT_VERSION = 1
 Row = dict[str, Any]
@@ -86,7 +86,7 @@ def locked(folder: Path) -> Iterator[None]:
     """Makes the folder and holds it for this process. The system lets go if the process is killed."""
     lock = filelock.FileLock(folder / ".lock", blocking=False)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        make_own_folder(folder)
         lock.acquire()
     except filelock.Timeout:
         raise UserError(f"Another process is working in {folder}. Wait for it, or use another --workdir.") from None

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from vitlt.config import recipes, registry, resolve
+from vitlt.config import recipes, resolve
 from vitlt.config.checks import given_fields
 from vitlt.config.fields import assign
 from vitlt.config.files import unchecked_config
+from vitlt.config.models import vit_shape
 from vitlt.config.words import fields_of, model_words, split_words
 from vitlt.errors import UserError
 from vitlt.study.tables import Axis, Table
@@ -115,9 +116,9 @@ def apply_words(tables: list[list[Cell]], words: list[str]) -> list[list[Cell]]:
             tables = _with_model(tables, word)
         elif "=" in word:
             tables = _with_value(tables, word)
-        elif word == "native" and any(cell.model in recipes.VITS for cells in tables for cell in cells):
+        elif word == "native" and any(vit_shape(cell.model or "") for cells in tables for cell in cells):
             tables = [
-                [_adding(cell, word) if cell.model in recipes.VITS else cell for cell in cells] for cells in tables
+                [_adding(cell, word) if vit_shape(cell.model or "") else cell for cell in cells] for cells in tables
             ]
         else:
             tables = [[_adding(cell, word) for cell in cells] for cells in tables]
@@ -153,7 +154,7 @@ def _with_data(tables: list[list[Cell]], words: list[str], keep_rho: bool) -> li
 
 
 def _is_vit(model: str | None) -> bool:
-    return model is None or (registry.MODELS[model].recipe if model in registry.MODELS else model) in recipes.VITS
+    return model is None or bool(vit_shape(recipes.trained_like(model)))
 
 
 def _with_model(tables: list[list[Cell]], model: str) -> list[list[Cell]]:

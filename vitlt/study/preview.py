@@ -4,13 +4,11 @@ from collections.abc import Iterator, Mapping
 
 from ml_collections import ConfigDict
 
+from vitlt.config.models import MODELS
 from vitlt.config.recipes import DEFERRED_START
 from vitlt.methods.phases import phases_of
 from vitlt.study.manifest import StudyDir
 from vitlt.study.tree import Branch, plan_tree, trained_epochs
-
-# Rounded up, so that a plan needs no JAX.
-MILLION_PARAMETERS = {"resnet32": 0.48, "resnet50": 25.6, "deit_t": 5.6, "deit_s": 22.1, "vit_xs": 0.85}
 
 
 def tree_lines(configs: Mapping[str, ConfigDict], folder: StudyDir) -> Iterator[str]:
@@ -37,9 +35,7 @@ def totals(configs: Mapping[str, ConfigDict], folder: StudyDir) -> str:
     stepped = sum(trained_epochs(phases_of(config), config.epochs) for config in configs.values())
     done = sum(folder.run(name).finished for name in configs)
     disk = sum(_disk_bytes(root, configs, {DEFERRED_START}) for root in roots)
-    unknown = " and the checkpoints of your own models" * any(
-        c.model.name not in MILLION_PARAMETERS for c in configs.values()
-    )
+    unknown = " and the checkpoints of your own models" * any(c.model.name not in MODELS for c in configs.values())
     frozen = f" ({stepped:,.0f} of them with anything to train)" if round(stepped) < round(alone) else ""
     return (
         f"{len(configs):,} runs, {done:,} finished. {shared:,.0f} epochs with sharing, {alone:,.0f} without{frozen}. "
@@ -53,4 +49,9 @@ def _disk_bytes(branch: Branch, configs: Mapping[str, ConfigDict], forks: set[fl
     config = configs[branch.runs[0]]
     checkpoints = 2 + len(forks | {phase.start for phase in phases_of(config)[1:]})
     copies = 2 if config.optim.name == "sgd" else 3  # the weights, and the optimiser's moments
-    return checkpoints * copies * 4e6 * MILLION_PARAMETERS.get(config.model.name, 0)
+    return (
+        checkpoints
+        * copies
+        * 4e6
+        * (MODELS[config.model.name].million_parameters if config.model.name in MODELS else 0)
+    )

@@ -33,15 +33,13 @@ def _half_is_faster() -> bool:
     if not on_cpu():
         return True
     cpuinfo = Path("/proc/cpuinfo")
-    return jax.__version_info__ >= (0, 12) and cpuinfo.exists() and "avx512_bf16" in cpuinfo.read_text()
+    return cpuinfo.exists() and "avx512_bf16" in cpuinfo.read_text()
 
 
 def jit(function: Callable[..., Any], *, deterministic: bool = False, **options: Any) -> Any:
     """`jax.jit` with vitlt's compiler options, which as XLA_FLAGS would reach the user's other programs."""
     compiler_options: dict[str, Any] = {}
-    if on_cpu():  # jax 0.10 drops optimization barriers before fusion, which makes convolutions ten times slower
-        compiler_options["xla_disable_hlo_passes"] = "cse_barrier_expander"
-    elif deterministic and jax.default_backend() == "gpu":
+    if deterministic and jax.default_backend() == "gpu":
         compiler_options["xla_gpu_deterministic_ops"] = True
     return jax.jit(function, compiler_options=compiler_options, **options)
 

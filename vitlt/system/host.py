@@ -5,8 +5,7 @@ import sys
 
 
 def cpu_count() -> int:
-    """Under Slurm or `taskset`, fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def with_huge_pages() -> dict[str, str]:

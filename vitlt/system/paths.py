@@ -11,6 +11,8 @@ import platformdirs
 
 from vitlt.errors import UserError
 
+OWN_MARK = ".vitlt"
+
 
 def cache_folder() -> Path:
     return Path(os.environ.get("VITLT_CACHE_DIR") or platformdirs.user_cache_dir("vitlt"))
@@ -18,6 +20,13 @@ def cache_folder() -> Path:
 
 def data_folder(given: str | Path | None) -> Path:
     return Path(given or os.environ.get("VITLT_DATA_DIR") or cache_folder() / "data").expanduser().absolute()
+
+
+def make_own_folder(folder: Path) -> None:
+    """Makes a folder for vitlt's output, marked so that it is never read as data. One in use is left unmarked."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if all(entry.name.startswith(".") for entry in folder.iterdir()):
+        (folder / OWN_MARK).touch()
 
 
 def write_whole(path: Path, content: str | bytes) -> None:

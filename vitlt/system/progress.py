@@ -7,13 +7,11 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 log = logging.getLogger(__name__)
-Item = TypeVar("Item")
 SECONDS_BETWEEN_LINES = 15
 _bars = True
 
@@ -80,7 +78,7 @@ def _plain_lines(title: str, total: int) -> Callable[..., None]:
     return update
 
 
-def track(items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
     with progress_bar(title, total) as update:
         for done, item in enumerate(items, 1):
             yield item

@@ -106,7 +106,7 @@ def dispatch_for(plan: Plan, loading: str) -> Dispatch:
     return Dispatch(_CPU_STEPS, padded=True) if small_resnet else Dispatch()
 
 
-def batches(plan: Plan, span: Span, ranges: Sequence[range], loading: str) -> Generator[Batch, None, None]:
+def batches(plan: Plan, span: Span, ranges: Sequence[range], loading: str) -> Generator[Batch]:
     """For each range of steps, their batches stacked. Each process fetches only its own share."""
     size, augment, dispatch = plan.config.batch_size, plan.augment, dispatch_for(plan, loading)
     share, streamed = sharding.own_share(size), loading == "stream"

@@ -66,7 +66,7 @@ class Plan:
 
     @cached_property
     def inputs(self) -> InputSpec:
-        return spec_from(InputSpec, self.config.input)
+        return spec_from(InputSpec, self.config.input, pixel_range=self.dataset.pixel_range)
 
     @cached_property
     def augment(self) -> AugmentSpec:

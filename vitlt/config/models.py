@@ -1,0 +1,76 @@
+"""Each built-in model, described once. Adding a variant of a known shape is one record."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+@dataclass(frozen=True)
+class Vit:
+    width: int
+    depth: int
+    heads: int
+    mlp_ratio: int = 4
+    patch: int = 16
+
+
+@dataclass(frozen=True)
+class ResNet:
+    block: Literal["basic", "bottleneck"]
+    depths: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class QuickNet:
+    widths: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """Weights on Hugging Face, and the input that they expect."""
+
+    repository: str
+    eval_crop: float
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    std: tuple[float, ...] = IMAGENET_STD
+
+
+@dataclass(frozen=True)
+class ModelRecord:
+    shape: Vit | ResNet | QuickNet
+    recipe: str  # the model in `recipes.py` that it is trained like
+    million_parameters: float  # rounded up, for planning without JAX
+    timm: str | None = None  # the architecture that takes its weights
+    pretrained: Pretrained | None = None
+
+
+MODELS = {
+    "resnet32": ModelRecord(ResNet("basic", (5, 5, 5)), "resnet32", 0.48),
+    "resnet50": ModelRecord(
+        ResNet("bottleneck", (3, 4, 6, 3)), "resnet50", 25.6, "resnet50", Pretrained("timm/resnet50.a1_in1k", 0.95)
+    ),
+    "deit_t": ModelRecord(
+        Vit(192, 12, 3), "deit_t", 5.6, "deit_tiny_patch16_224", Pretrained("timm/deit_tiny_patch16_224.fb_in1k", 0.9)
+    ),
+    "deit_s": ModelRecord(
+        Vit(384, 12, 6),
+        "deit_t",
+        22.1,
+        "deit_small_patch16_224",
+        Pretrained("timm/deit_small_patch16_224.fb_in1k", 0.9),
+    ),
+    "vit_xs": ModelRecord(Vit(128, 6, 4, mlp_ratio=2, patch=4), "vit_xs", 0.85, "vit_tiny_patch16_224"),
+    "quicknet": ModelRecord(QuickNet((32, 96, 96)), "quicknet", 0.31),
+}
+
+
+def vit_shape(model: str) -> Vit | None:
+    """None unless `model` is a built-in ViT."""
+    shape = MODELS[model].shape if model in MODELS else None
+    return shape if isinstance(shape, Vit) else None
+
+
+def pretrained_models() -> dict[str, Pretrained]:
+    return {name: record.pretrained for name, record in MODELS.items() if record.pretrained}

@@ -1,0 +1,28 @@
+"""The recipe that the word `quick` stands for. `docs/best.md` says how it was chosen and what it reaches."""
+
+from typing import Any
+
+MODEL = "quicknet"
+
+CORRECTION: dict[str, Any] = {"resample.start": 0.0, "resample.power": 0.5, "loss.name": "la", "loss.tau": 0.9}
+
+RECIPE: dict[str, Any] = {
+    "epochs": 10,
+    "batch_size": 256,
+    "data.drop_last": True,
+    "input.size": 32,
+    "augment.crop": "pad",
+    "augment.pad": 2,
+    "augment.flip": True,
+    "loss.smoothing": 0.1,
+    "optim.name": "normed_muon",
+    "optim.lr": 0.2,
+    "optim.momentum": 0.6,
+    "schedule.length": 100,
+    "schedule.kind": "linear",
+}
+
+
+def recipe(source: str) -> dict[str, Any]:
+    """The model's own recipe, without the correction."""
+    return RECIPE
