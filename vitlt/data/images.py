@@ -26,6 +26,9 @@ SUFFIXES = (
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")  # not EPS, which Pillow hands to Ghostscript
 
 
+PixelRange = tuple[float, float]  # the values of black and white, in files of more than 8 bits
+
+
 class Unreadable(Exception):
     """The message says why."""
 
@@ -53,23 +56,27 @@ def upright_shape(image: Image.Image) -> tuple[int, int]:
     return image.size if sideways else image.size[::-1]  # Pillow has already turned a TIFF's size
 
 
-def decode(content: bytes | Image.Image, shrink: float = 1.0) -> Image.Image:
+def decode(content: bytes | Image.Image, shrink: float = 1.0, pixel_range: PixelRange | None = None) -> Image.Image:
     """A JPEG may come out smaller by up to `shrink` times, which is much faster to decode."""
     image = open_image(content) if isinstance(content, bytes) else content
     try:
         if shrink >= 2:
             image.draft(None, (math.ceil(image.width / shrink), math.ceil(image.height / shrink)))
         image.load()
-        return to_rgb(image)
+        return to_rgb(image, pixel_range)
     except Unreadable:
         raise
     except Exception as error:
         raise Unreadable(f"damaged: {error}") from None
 
 
-def to_rgb(image: Image.Image) -> Image.Image:
+def to_rgb(image: Image.Image, pixel_range: PixelRange | None = None) -> Image.Image:
     if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
         image = ImageOps.exif_transpose(image)
+    if pixel_range and image.mode[0] in "IF":
+        black, white = pixel_range
+        scaled = (np.nan_to_num(np.asarray(image, np.float32)) - black) * (255 / (white - black))
+        image = Image.fromarray(scaled.clip(0, 255).round().astype(np.uint8))
     if image.mode == "F":
         raise Unreadable("floating-point pixels have no fixed range; save it with 8 or 16 bits")
     if image.mode.startswith("I"):  # `convert` would clip 16-bit values, not scale them

@@ -9,7 +9,7 @@ import numpy as np
 from vitlt.data import subsets
 from vitlt.data.cifar import read_cifar
 from vitlt.data.custom import read_custom
-from vitlt.data.dataset import Dataset
+from vitlt.data.dataset import Columns, Dataset
 from vitlt.data.digits import read_digits
 from vitlt.data.imagenet import read_imagenet, read_imagenet_lt
 from vitlt.data.listing import class_problems
@@ -31,6 +31,8 @@ class DataSpec:
     path_column: str | None = None
     label_column: str | None = None
     group_column: str | None = None
+    profile: str = "exp"
+    balanced_validation: bool = False
 
 
 def load_dataset(spec: DataSpec, data_dir: str | Path | None) -> Dataset:
@@ -52,6 +54,16 @@ def load_dataset(spec: DataSpec, data_dir: str | Path | None) -> Dataset:
     dataset = _with_validation(dataset, spec.validation)
     if unmeasured := [dataset.classes[i] for i in np.flatnonzero(dataset.counts("test") == 0)]:
         log.warning(itemise("These classes have no test image, so they are trained but not measured", unmeasured))
+    return dataset
+
+
+def load_as_given(path: str | Path, columns: Columns | None = None, skip_unreadable: bool = False) -> Dataset:
+    """A user's images, checked, in the splits that they came in. Nothing is held out."""
+    dataset = read_custom(Path(path).expanduser().absolute(), columns)
+    if "train" not in dataset.splits:
+        raise UserError("The data has no training images. Mark some rows, or name a folder, 'train'.")
+    dataset = _without_leaks(checked(dataset, skip_unreadable, class_problems(dataset)))
+    _check_trainable(dataset)
     return dataset
 
 
