@@ -1,12 +1,17 @@
-"""Accuracy from predictions: overall, by class, and by how many training images a class has."""
+"""Scores from predictions: overall, by class, and by how many training images a class has.
+
+scipy is imported where it is used, since `vitlt predict` needs only `softmax` and should start quickly.
+"""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 GROUPS = ("many", "medium", "few")
 MANY_ABOVE, FEW_BELOW = 100, 20
+CALIBRATION_BINS = 15
 _RANK_CUTS = {"cifar10": (3, 7), "cifar100": (36, 71)}
 
 
@@ -15,10 +20,11 @@ class Predictions:
     labels: np.ndarray
     predicted: np.ndarray
     confidence: np.ndarray
+    logits: np.ndarray | None = None  # format 1 did not keep them
 
     @classmethod
     def from_logits(cls, logits: np.ndarray, labels: np.ndarray) -> "Predictions":
-        return cls(labels, logits.argmax(1).astype(np.int32), softmax(logits).max(1))
+        return cls(labels, logits.argmax(1).astype(np.int32), softmax(logits).max(1), logits)
 
     def confusion(self, order: np.ndarray, pooled: int = 1) -> np.ndarray:
         """Shares of each true class, a row, with the classes in `order` and each `pooled` neighbours as one."""
@@ -26,7 +32,14 @@ class Predictions:
         counts = np.bincount(place[self.labels] * side + place[self.predicted], minlength=side**2).reshape(side, side)
         return counts / np.maximum(counts.sum(1, keepdims=True), 1)
 
-    def calibration(self, bins: int = 10) -> tuple[np.ndarray, np.ndarray, float]:
+    def negative_log_likelihood(self) -> float | None:
+        if self.logits is None:
+            return None
+        from scipy.special import log_softmax
+
+        return float(-log_softmax(self.logits, axis=1)[np.arange(len(self.labels)), self.labels].mean(dtype=float))
+
+    def calibration(self, bins: int = CALIBRATION_BINS) -> tuple[np.ndarray, np.ndarray, float]:
         """Mean confidence and accuracy in each occupied bin, and the expected calibration error."""
         which = np.minimum((self.confidence * bins).astype(int), bins - 1)
         sizes = np.bincount(which, minlength=bins)
@@ -75,14 +88,29 @@ def score(
         **{name: mean((groups == i) & (sizes > 0)) for i, name in enumerate(GROUPS)},
         "group_sizes": np.bincount(groups, minlength=len(GROUPS)).tolist(),
         "group_rule": f"{rule}, in the long-tailed set" if tail_counts else rule,
-        "calibration_error": predictions.calibration()[2],
+        "worst_class": float(recall[sizes > 0].min()),
+        "nll": predictions.negative_log_likelihood(),
+        "ece": predictions.calibration()[2],
+        "calibration_error": predictions.calibration(bins=10)[2],  # as in format 1, for the programs that read it
         "per_class": [float(value) if size else None for value, size in zip(recall, sizes, strict=True)],
         "test_counts": sizes.tolist(),
     }
 
 
+def shifted_accuracy(recalls: np.ndarray, train_counts: np.ndarray, ratio: float) -> float:
+    """Accuracy if the test classes' sizes fell geometrically by `ratio`, from the largest in training to the smallest.
+
+    A ratio below 1 reverses the tail. Weighting the recalls uses every test image, where papers draw a subset.
+    """
+    ranks = np.argsort(np.argsort(-train_counts, kind="stable"))
+    measured = ~np.isnan(recalls)
+    return float(np.average(recalls[measured], weights=ratio ** (-ranks[measured] / (len(ranks) - 1))))
+
+
+@cache  # thousands of classes have few distinct counts
 def wilson_interval(share: float, size: int) -> tuple[float, float]:
     """A 95% interval for a proportion, which stays honest for a handful of images."""
-    z = 1.959964
-    centre, spread = share + z**2 / (2 * size), z * np.sqrt(share * (1 - share) / size + z**2 / (4 * size**2))
-    return max(0.0, (centre - spread) / (1 + z**2 / size)), min(1.0, (centre + spread) / (1 + z**2 / size))
+    from scipy.stats import binomtest
+
+    low, high = binomtest(round(share * size), size).proportion_ci(method="wilson")
+    return float(low), float(high)

@@ -2,22 +2,60 @@
 
 import io
 import math
+import shutil
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from vitlt.evaluation.metrics import GROUPS, Predictions
 from vitlt.runs.folder import Row, RunDir
+from vitlt.runs.identity import settings
 
-SCORES = ("top1", "balanced_top1", *GROUPS)
+SCORES = ("top1", "balanced_top1", *GROUPS, "worst_class", "nll", "ece")
 _MOST_CLASS_CURVES = 100
 _MOST_CONFUSION_ROWS = 1000
 _PICTURE_SIDE = 512
+
+
+def _new_events(run: RunDir) -> Path:
+    (run.path / "tensorboard").mkdir(exist_ok=True)
+    return run.path / "tensorboard" / f"events.out.tfevents.{time.time_ns()}"
+
+
+def _append(path: Path, events: list[Event]) -> None:
+    # Not EventFileWriter: it writes from a thread, where a full disk would hang the run rather than stop it.
+    with path.open("ab") as file:
+        for event in events:
+            RecordWriter(file).write(event.SerializeToString())
+
+
+def inherit_events(run: RunDir, donor: RunDir, step: int) -> None:
+    """Gives a fork the curves and pictures of the training that it shares, in place of any of its own."""
+    from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader  # slow to import
+
+    shutil.rmtree(run.path / "tensorboard", ignore_errors=True)
+    events: list[Event] = []
+    for path in sorted(donor.path.glob("tensorboard/events.out.tfevents.*")):
+        for event in LegacyEventFileLoader(str(path)).Load():
+            if event.HasField("session_log"):  # the donor resumed here, and repeated what followed
+                events = [earlier for earlier in events if earlier.step < event.step]
+            elif event.summary.value and event.step <= step and not event.summary.value[0].tag.startswith("_hparams_"):
+                events.append(event)
+    if events:
+        _append(_new_events(run), [Event(file_version="brain.Event:2"), *events])
+
+
+def _hyperparameters(run: RunDir) -> Summary:
+    given = {path: value for path, value in settings(run.record().config).items() if value is not None}
+    plain = {path: value if isinstance(value, int | float) else str(value) for path, value in given.items()}
+    return hparams_pb(plain, trial_id=run.path.name)
 
 
 class Logs:
@@ -30,14 +68,13 @@ class Logs:
         # The last step's scores come after its checkpoint, so they are taken again too.
         rows = [row for row in run.metrics(step) if row["split"] == "train" or row["step"] < last_step]
         run.write_metrics(rows)
-        folder = run.path / "tensorboard"
-        forked = not folder.exists()
-        folder.mkdir(exist_ok=True)
-        self._events = folder / f"events.out.tfevents.{time.time_ns()}"
+        undrawn = not (run.path / "tensorboard").exists()
+        self._events = _new_events(run)
         self._event(0, file_version="brain.Event:2")
         # TensorBoard forgets what it holds from this step on, so a repeated stretch is not drawn twice.
         self._event(step + 1, session_log=SessionLog(status=SessionLog.START))
-        for row in rows if forked else ():
+        self._event(step, summary=_hyperparameters(run))
+        for row in rows if undrawn else ():
             self._draw(row)
 
     def add(self, row: Row) -> None:
@@ -81,7 +118,5 @@ class Logs:
         self._event(step, summary=Summary(value=scalars))
 
     def _event(self, step: int, **content: Any) -> None:
-        # Not EventFileWriter: it writes from a thread, where a full disk would hang the run rather than stop it.
         if self._run:
-            with self._events.open("ab") as file:
-                RecordWriter(file).write(Event(wall_time=time.time(), step=step, **content).SerializeToString())
+            _append(self._events, [Event(wall_time=time.time(), step=step, **content)])
