@@ -20,15 +20,9 @@ def private_cache(tmp_path_factory):
     os.environ["SUBMITIT_LOG_LEVEL"] = "NOCONFIG"  # its logging set-up would close pytest's captured streams
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # subprocesses share a GPU with this process
 
-    import jax
-
     from vitlt.system import backend
 
     backend.tune_process()
-    if not backend.on_cpu():  # a GPU's "float32" products have ten bits unless asked; the variable reaches subprocesses
-        jax.config.update(
-            "jax_default_matmul_precision", os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
-        )
 
 
 @pytest.fixture(scope="session")

@@ -1,16 +1,29 @@
-"""Image classifiers for imbalanced data. `vitlt.load(run)` gives a trained one."""
+"""Image classifiers for imbalanced data. Each function here does what the command of its name does."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from vitlt.inference.model import Model
+    from vitlt.training.api import train
 
 __version__ = "0.1.0"
+__all__ = ["load", "train"]
+
+# Imported on first use: JAX takes a second, which `vitlt --help` should not pay.
+_HOMES = {"train": "vitlt.training.api"}
 
 
-def load(run: str | Path) -> "Model":
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'vitlt' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def load(run: "str | Path") -> "Model":
     """The model in a run folder, with that run's own preprocessing."""
-    from vitlt.inference.model import Model  # JAX takes a second to import, which `vitlt --help` should not pay
+    from vitlt.inference.model import Model
 
     return Model.load(run)

@@ -1,5 +1,6 @@
 """`vitlt COMMAND`, and `python -m vitlt.main`, which trains unless it is given another command."""
 
+import io
 import logging
 import os
 import signal
@@ -17,7 +18,8 @@ log = logging.getLogger("vitlt")
 def main(argv: Sequence[str] | None = None) -> int:
     show_messages()
     # Whatever the locale, tables have ρ and ±, and a CSV of predictions has the user's file names.
-    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a notebook's output is not, and takes any text
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
         return arguments.command(arguments) or 0
@@ -33,6 +35,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as in `vitlt predict ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except MemoryError:
+        log.error("error: out of memory. Nothing finished is lost: free some, and run the command again.")
+        return 1
     except OSError as error:
         log.error("error: %s. Nothing finished is lost: fix that, and run the command again.", error)
         return 1

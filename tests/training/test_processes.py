@@ -48,17 +48,26 @@ def test_a_batch_must_divide_over_the_devices(tmp_path):
     assert "does not divide over 3 devices" in printed and not (tmp_path / "run").exists()
 
 
+def on_two_hosts(
+    *flags,
+):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        coordinator = f"--coordinator=127.0.0.1:{free.getsockname()[1]}"
+    return [start(*flags, coordinator, "--processes=2", f"--process_id={i}", env=on_cpus(1)) for i in (0, 1)]
+
+
+def test_an_error_that_one_host_sees_stops_both_with_its_cause(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")  # only process 0 looks into the folder
+    for process in on_two_hosts(f"--config={TINY}", f"--workdir={tmp_path}"):
+        printed = finish(process, 1)
+        assert "process 0: " in printed and "has other files in it" in printed and "Traceback" not in printed
+
+
 def test_two_hosts_agree_with_one_after_one_of_them_is_killed(tmp_path, photos):
     words, run = f"{ON_PHOTOS},{SMOOTH},data.loading=stream,epochs=12", RunDir(tmp_path / "two")
 
     def launch(*flags):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        common = f"--config={TINY}:{words}", f"--workdir={run.path}", f"--data_dir={photos}", *flags
-        return [
-            start(*common, f"--coordinator=127.0.0.1:{port}", "--processes=2", f"--process_id={i}", env=on_cpus(1))
-            for i in (0, 1)
-        ]
+        return on_two_hosts(f"--config={TINY}:{words}", f"--workdir={run.path}", f"--data_dir={photos}", *flags)
 
     first, second = launch("--config.machine.checkpoint_seconds=0")
     wait_until(lambda: len(run.metrics()) > 0, first)

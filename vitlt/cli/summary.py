@@ -8,9 +8,8 @@ import numpy as np
 
 from vitlt.cli.terminal import print_pairs, print_scores
 from vitlt.models import variable_shapes
-from vitlt.runs.folder import RunDir
-from vitlt.runs.paper import paper_figure
-from vitlt.system import backend
+from vitlt.system import backend, sharding
+from vitlt.training.api import TrainResult
 from vitlt.training.plan import Plan
 
 _NEARLY_EQUAL = 1.1
@@ -21,6 +20,8 @@ def _abridged(values: Sequence[str]) -> str:
 
 
 def print_opening(plan: Plan, loading: str, workdir: Path) -> None:
+    if not sharding.is_primary():
+        return
     config, dataset, per_epoch = plan.config, plan.dataset, plan.order.steps_per_epoch
     counts = dataset.counts()
     by_size = np.argsort(-counts, kind="stable")
@@ -48,11 +49,12 @@ def print_opening(plan: Plan, loading: str, workdir: Path) -> None:
                 "the classes are" if counts.max() < _NEARLY_EQUAL * counts.min() else "beta is too small, so they are"
             )
             lines.append(("", f"These weights will change little: {cause} nearly equal."))
+    print(*dataset.reading, sep="\n", end="\n" * bool(dataset.reading))
     print_pairs(lines)
 
 
-def print_result(run: RunDir) -> None:
-    result = run.result()
-    print_scores("Test set, last epoch", result, paper_figure(run.record().config))
-    if result["images_per_second"]:
-        print(f"Trained at {result['images_per_second']:,.0f} images a second.")
+def print_result(result: TrainResult) -> None:
+    assert result.scores is not None
+    print_scores("Test set, last epoch", result.scores, result.paper_top1)
+    if speed := result.scores["images_per_second"]:
+        print(f"Trained at {speed:,.0f} images a second.")

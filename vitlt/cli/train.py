@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-from pathlib import Path
 from typing import Any
 
 from vitlt.cli.flags import add_command, add_config, positive
@@ -31,29 +30,22 @@ def train(arguments: argparse.Namespace) -> None:
     """Train one run, or go on with it."""
     config = load_config(arguments.config, arguments.overrides)
 
-    if arguments.data_dir and config.data.source == "digits":
-        log.warning("The digits come with scikit-learn, so nothing is read from --data_dir.")
-
     from vitlt.cli import summary
-    from vitlt.runs.naming import folder_name
-    from vitlt.system import backend, sharding
-    from vitlt.training import run as training
-    from vitlt.training.plan import Plan
+    from vitlt.system import processes, sharding
+    from vitlt.training import api
 
-    backend.tune_process()
-    sharding.join_processes(arguments.coordinator, arguments.processes, arguments.process_id)
-    if not sharding.is_primary():
-        logging.getLogger("vitlt").setLevel(logging.ERROR)
-    backend.warn_of_unused_gpu()
-    workdir = Path(arguments.workdir or Path("runs") / folder_name(config))
-    plan = Plan(config, training.dataset_for(config, arguments.data_dir))
-    run = training.train(
-        plan,
-        workdir,
-        stop_after_steps=arguments.stop_after_steps,
-        announce=lambda plan, loading: summary.print_opening(plan, loading, workdir) if sharding.is_primary() else None,
-    )
-    if not run.finished:
-        log.info("Saved at step %d of %d. Run the same command to go on.", run.checkpoint_steps()[-1], plan.total_steps)
+    with processes.failing_together():
+        processes.join(arguments.coordinator, arguments.processes, arguments.process_id)
+        if not sharding.is_primary():
+            logging.getLogger("vitlt").setLevel(logging.ERROR)
+        result = api.train(
+            config,
+            arguments.workdir,
+            arguments.data_dir,
+            stop_after_steps=arguments.stop_after_steps,
+            announce=summary.print_opening,
+        )
+    if not result.finished:
+        log.info("Saved at step %d of %d. Run the same command to go on.", result.step, result.total_steps)
     elif sharding.is_primary():
-        summary.print_result(run)
+        summary.print_result(result)

@@ -14,6 +14,7 @@ from jax.experimental.layout import Layout, with_layout_constraint
 from jaxtyping import Float
 
 from vitlt.models import winograd
+from vitlt.system import backend
 
 _plain = ContextVar("plain", default=False)
 
@@ -37,7 +38,7 @@ def matmul(x: Float[Array, "rows a"], kernel: Float[Array, "a b"], half: bool) -
         return x @ kernel
     if _tuned_for("cpu"):
         return _half_matmul(x, kernel)
-    return x.astype(jnp.bfloat16) @ kernel.astype(jnp.bfloat16)
+    return jnp.matmul(x.astype(jnp.bfloat16), kernel.astype(jnp.bfloat16), precision="default")
 
 
 def _contract(a: Array, b: Array, axes: tuple[int, int]) -> Array:
@@ -58,7 +59,7 @@ _half_matmul.defvjp(
 
 
 def attention(q: Array, k: Array, v: Array) -> Float[Array, "batch queries heads depth"]:
-    if q.dtype == jnp.bfloat16 and _tuned_for("gpu") and q.shape[1] > 1:
+    if q.dtype == jnp.bfloat16 and _tuned_for("gpu") and q.shape[1] > 1 and backend.is_ampere_or_later():
         return _cudnn_attention(q, k, v)
     q, k, v = (x.swapaxes(1, 2) for x in (q, k, v))
     scores = jnp.einsum("bhqd,bhkd->bhqk", q * q.shape[-1] ** -0.5, k, preferred_element_type=jnp.float32)
@@ -97,8 +98,9 @@ def convolve(x: Float[Array, "batch h w a"], kernel: Float[Array, "k k a b"], st
 
 def _convolve(x: Array, kernel: Array, stride: int) -> Array:
     pad = kernel.shape[0] // 2  # "SAME" would pad one side only when striding, unlike PyTorch
+    axes, precision = ("NHWC", "HWIO", "NHWC"), "default" if x.dtype == jnp.bfloat16 else None
     return lax.conv_general_dilated(
-        x, kernel, (stride, stride), [(pad, pad)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
+        x, kernel, (stride, stride), [(pad, pad)] * 2, dimension_numbers=axes, precision=precision
     )
 
 

@@ -1,7 +1,5 @@
 """Data parallelism: weights are on every device, and each has a slice of the batch."""
 
-import logging
-import os
 from functools import cache
 from typing import Any
 
@@ -11,8 +9,6 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from vitlt.errors import UserError
-
-log = logging.getLogger(__name__)
 
 
 @cache
@@ -31,6 +27,11 @@ def by_batch(axis: int = 0) -> NamedSharding:
 def replicate(tree: Any) -> Any:
     """Puts host arrays, which every process must hold alike, on all devices."""
     return jax.tree.map(lambda x: jax.make_array_from_process_local_data(replicated(), np.array(x)), tree)
+
+
+def replicate_read_only(array: np.ndarray) -> jax.Array:
+    """Without `replicate`'s copy on the host, which only an array that a step may overwrite needs."""
+    return jax.make_array_from_process_local_data(replicated(), array)
 
 
 def shard(local: np.ndarray, axis: int = 0) -> jax.Array:
@@ -59,16 +60,3 @@ def is_primary() -> bool:
 def any_process(flag: bool) -> bool:
     """Waits for all processes, and tells each whether any raised its flag."""
     return flag if jax.process_count() == 1 else bool(multihost_utils.process_allgather(np.array(flag)).any())
-
-
-def join_processes(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
-    """Joins the others, if there are any. JAX's own detection is never used: it can probe cloud metadata servers."""
-    explicit = (coordinator, processes, process_id)
-    if None not in explicit:
-        if not 0 <= process_id < processes:  # type: ignore[operator]
-            raise UserError(f"--process_id counts from 0 and must be below --processes ({processes}).")
-        jax.distributed.initialize(coordinator, processes, process_id, cluster_detection_method="deactivate")
-    elif explicit != (None, None, None):
-        raise UserError("--coordinator, --processes and --process_id go together. Give all three.")
-    elif int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
-        jax.distributed.initialize(cluster_detection_method="slurm")

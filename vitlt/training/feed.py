@@ -28,11 +28,21 @@ def _stored_as(plan: Plan) -> InputSpec:
     return replace(plan.inputs, size=min(int(shapes.max()), size))
 
 
+def _fits(plan: Plan) -> bool:
+    """Resident images pass through the host's memory on their way to the device."""
+    needed = len(plan.dataset.train) * 3 * _stored_as(plan).size ** 2
+    return needed <= _RESIDENT_SHARE * min(backend.device_memory(), backend.host_memory())
+
+
 def choose_loading(plan: Plan) -> str:
     if plan.config.data.loading != "auto":
         return plan.config.data.loading
-    needed = len(plan.dataset.train) * 3 * _stored_as(plan).size ** 2
-    return "device" if needed <= _RESIDENT_SHARE * backend.device_memory() else "stream"
+    return "device" if _fits(plan) else "stream"
+
+
+def _is_resident(plan: Plan, loading: str) -> bool:
+    """A run that began on a larger device is sent the same stored squares, a batch at a time."""
+    return loading == "device" and (plan.config.data.loading == "device" or _fits(plan))
 
 
 def _resident_pixels(plan: Plan) -> np.ndarray:
@@ -62,17 +72,17 @@ def schedule_of(plan: Plan) -> Schedule:
 
 
 def constants_of(plan: Plan, loading: str, teacher: Variables | None) -> Constants:
-    dataset, resident = plan.dataset, loading == "device"
+    dataset = plan.dataset
     constants = {
         "seed": np.uint32(plan.config.seed),
         "schedule": schedule_of(plan),
         "counts": dataset.counts().astype(np.float32),
         "labels": dataset.train.labels,
-        "pixels": _resident_pixels(plan) if resident else None,
-        "shapes": stream.shapes_of(dataset.train) if resident else None,
+        "shapes": stream.shapes_of(dataset.train) if loading == "device" else None,
         "teacher": teacher,
     }
-    return Constants(**sharding.replicate(constants))
+    pixels = sharding.replicate_read_only(_resident_pixels(plan)) if _is_resident(plan, loading) else None
+    return Constants(pixels=pixels, **sharding.replicate(constants))
 
 
 @dataclass(frozen=True)
@@ -94,7 +104,7 @@ class Dispatch:
 
 def dispatch_for(plan: Plan, loading: str) -> Dispatch:
     config = plan.config
-    if loading == "stream":
+    if not _is_resident(plan, loading):
         return Dispatch()
     if not backend.on_cpu():
         # A loop of unknown length would make a GPU wait for the host at each step. A fixed one and a single step
@@ -109,10 +119,12 @@ def dispatch_for(plan: Plan, loading: str) -> Dispatch:
 def batches(plan: Plan, span: Span, ranges: Sequence[range], loading: str) -> Generator[Batch]:
     """For each range of steps, their batches stacked. Each process fetches only its own share."""
     size, augment, dispatch = plan.config.batch_size, plan.augment, dispatch_for(plan, loading)
-    share, streamed = sharding.own_share(size), loading == "stream"
+    share, streamed = sharding.own_share(size), not _is_resident(plan, loading)
 
     def decoded(step: int, rows: np.ndarray) -> np.ndarray:
-        if augment.crop != "resized":
+        if loading == "device" and plan.dataset.train.pixels is not None:
+            return plan.dataset.train.pixels[rows]
+        if loading == "device" or augment.crop != "resized":
             return stream.fitted(plan.dataset, plan.dataset.train, rows, _stored_as(plan))
         draws = order.random_for(plan.config.seed, order.CROPS, step).random_sample((size, *CROP_DRAWS))[share]
         return stream.random_crops(plan.dataset, rows, draws, plan.inputs.size, augment.min_area, augment.interpolation)
