@@ -10,7 +10,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from vitlt.config import load_config, register_loss
 from vitlt.config.fields import COMPONENTS
 from vitlt.errors import Diverged, UserError
-from vitlt.methods.losses import class_balanced_weights, cross_entropy
+from vitlt.methods.losses import cross_entropy
+from vitlt.methods.weights import class_balanced_weights
 from vitlt.runs import checkpoint
 from vitlt.runs.folder import RunDir, locked
 from vitlt.system import backend

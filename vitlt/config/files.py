@@ -1,5 +1,6 @@
 """Finding and running config files."""
 
+import re
 import runpy
 import sys
 from collections.abc import Mapping
@@ -11,9 +12,13 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from vitlt.config.checks import remember_given, resolve
+from vitlt.config.digests import running_file
 from vitlt.config.fields import assign
+from vitlt.config.imports import drop_stale_modules
 from vitlt.config.values import parse_value
 from vitlt.errors import UserError, suggestion
+
+_searched: list[str] = []  # the folders that were added to sys.path
 
 
 @cache
@@ -30,7 +35,9 @@ def shipped_configs() -> dict[str, Path]:
 
 def split_spec(spec: str) -> tuple[Path, str]:
     """The file and the words of `configs/cifar10_lt.py:deit_t,drw240` or `cifar10_lt:deit_t,drw240`."""
-    name, _, words = spec.partition(":")
+    drive = 2 if re.match(r"[A-Za-z]:[\\/]", spec) else 0
+    name, _, words = spec[drive:].partition(":")
+    name = spec[:drive] + name
     path, shipped = Path(name).expanduser(), shipped_configs()
     if path.is_file():
         return path.resolve(), words
@@ -41,8 +48,21 @@ def split_spec(spec: str) -> tuple[Path, str]:
 
 
 def run_file(path: Path) -> dict[str, Any]:
-    """The names that a config file defines. It may import the modules beside it."""
-    return _shipped_names(path) if path.parent == _shipped_folder() else _names(path)
+    """The names that a config file defines. It may import the modules beside it, which are read as they are now."""
+    if path.parent == _shipped_folder():
+        return _shipped_names(path)
+    _search_beside(path)
+    drop_stale_modules(path)
+    names = _names(path)
+    return _names(path) if drop_stale_modules(path) else names  # it found more of them, by extending sys.path
+
+
+def _search_beside(path: Path) -> None:
+    """For good, since a loss may import when it is called. After the libraries, and before earlier configs' folders."""
+    folder = str(path.parent)
+    if folder in _searched or folder not in sys.path:
+        _searched[:] = [folder, *(other for other in _searched if other != folder)]
+        sys.path[:] = [entry for entry in sys.path if entry not in _searched] + _searched
 
 
 @cache
@@ -51,13 +71,15 @@ def _shipped_names(path: Path) -> dict[str, Any]:
 
 
 def _names(path: Path) -> dict[str, Any]:
-    sys.path.append(str(path.parent))
+    token = running_file.set(path)
     try:
         return runpy.run_path(str(path))
     except SyntaxError as error:
-        raise UserError(f"{path} is not a Python config file: line {error.lineno}: {error.msg}.") from None
+        raise UserError(
+            f"{error.filename or path} is not a Python config file: line {error.lineno}: {error.msg}."
+        ) from None
     finally:
-        sys.path.pop()
+        running_file.reset(token)
 
 
 def unchecked_config(spec: str) -> ConfigDict:
@@ -72,6 +94,8 @@ def unchecked_config(spec: str) -> ConfigDict:
 def load_config(spec: str, overrides: Mapping[str, str] | None = None) -> ConfigDict:
     """The checked config for `--config=spec` and any `--config.path=text`."""
     config = unchecked_config(spec)
-    assign(config, {path: parse_value(path, text) for path, text in (overrides or {}).items()})
+    # Names go first, since the loss and the model decide the types of their own fields.
+    for path, text in sorted((overrides or {}).items(), key=lambda item: not item[0].endswith(".name")):
+        assign(config, {path: parse_value(path, text, config)})
     remember_given(config, overrides or {})
     return resolve(config)

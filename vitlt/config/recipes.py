@@ -9,6 +9,7 @@ Fields = dict[str, Any]
 
 DEFERRED_START = 0.8
 NATIVE_SIZES = {"cifar10": 32, "cifar100": 32, "digits": 8}
+_LARGE_SOURCES = ("imagenet", "imagenet_lt", "places_lt", "inat2018")
 
 
 def _lasting(epochs: int) -> Fields:
@@ -105,11 +106,18 @@ def trained_like(model: str) -> str:
 
 
 def recipe(model: str, source: str, *, native: bool, pretrained: bool) -> Fields:
+    # A crop suits ImageNet, whose subjects are in the middle. In people's own photographs they may be anywhere.
+    return _model_recipe(model, source, native, pretrained) | (
+        {"input.whole_frame": True} if source == "custom" else {}
+    )
+
+
+def _model_recipe(model: str, source: str, native: bool, pretrained: bool) -> Fields:
     like, shape = trained_like(model), vit_shape(model)
     if like == quick.MODEL:
         return quick.recipe(source) | {"model.name": model}
     fields = {"resnet32": _RESNET32, "resnet50": _RESNET50}.get(like, _DEIT)
-    if fields is _DEIT and source.startswith("imagenet"):
+    if fields is _DEIT and source in _LARGE_SOURCES:
         fields = fields | {"batch_size": 512}
     weights = pretrained_models()[model] if pretrained else None
     if source == "digits":

@@ -1,59 +1,47 @@
-"""Losses and models that a user's config file adds by name."""
+"""The losses, models and words that users' code has added. `extending.py` adds them."""
 
-import hashlib
-import inspect
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
+
+from vitlt.config.rules import Field
 
 
 @dataclass(frozen=True)
 class UserCode:
     function: Callable[..., Any]
-    digest: str
-    recipe: str = ""
+    digest: Callable[[], str]
+    fields: Mapping[str, Field]  # its hyperparameters, by name
+    recipe: str = ""  # of a model
+    splittable: bool = False  # of a loss
+
+    def own(self, options: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+        """Those of a spec's options that this code declared."""
+        return {name: value for name, value in options if name in self.fields}
 
 
 LOSSES: dict[str, UserCode] = {}
 MODELS: dict[str, UserCode] = {}
+WORDS: dict[str, dict[str, Any]] = {}
+KINDS = {"loss": LOSSES, "model": MODELS}  # by the config's section
 
 
-def _digest(function: Callable[..., Any]) -> str:
-    """Covers the function's whole file and the modules beside it, since it may call anything there."""
-    path = Path(inspect.getfile(function))
-    if not path.is_file():  # a notebook cell
-        return hashlib.sha256(inspect.getsource(function).encode()).hexdigest()
-    used = {inspect.getmodule(value) for value in function.__globals__.values()} & set(sys.modules.values())
-    files = {Path(file) for module in used if (file := getattr(module, "__file__", None))}
-    beside = sorted(file for file in files if file.parent == path.parent and file != path)
-    return hashlib.sha256(b"".join(file.read_bytes() for file in [path, *beside])).hexdigest()
+def _used(config: ConfigDict) -> dict[str, UserCode]:
+    return {kind: known[config[kind].name] for kind, known in KINDS.items() if config[kind].name in known}
 
 
-def register_loss[Function: Callable[..., Any]](name: str) -> Callable[[Function], Function]:
-    """Makes `name` a word that trains with `loss(logits, labels, targets, counts)`, which gives a value per image."""
-
-    def register(loss: Function) -> Function:
-        LOSSES[name] = UserCode(loss, _digest(loss))
-        return loss
-
-    return register
+def own_fields(config: ConfigDict) -> dict[str, Field]:
+    """The fields that the config's loss and model declare, by path."""
+    return {f"{kind}.{name}": field for kind, code in _used(config).items() for name, field in code.fields.items()}
 
 
-def register_model[Function: Callable[..., Any]](name: str, *, recipe: str) -> Callable[[Function], Function]:
-    """Makes `name` a word that trains `make(classes)`, a `Classifier`, with a built-in model's `recipe`."""
-
-    def register(make: Function) -> Function:
-        MODELS[name] = UserCode(make, _digest(make), recipe)
-        return make
-
-    return register
+def all_own_fields() -> dict[str, Field]:
+    codes = [(kind, code) for kind, known in KINDS.items() for code in known.values()]
+    return {f"{kind}.{name}": field for kind, code in codes for name, field in code.fields.items()}
 
 
 def code_digests(config: ConfigDict) -> dict[str, str]:
     """Part of a run's identity, so that edited code never gets an old result."""
-    used = {"loss": LOSSES.get(config.loss.name), "model": MODELS.get(config.model.name)}
-    return {role: code.digest for role, code in used.items() if code}
+    return {kind: code.digest() for kind, code in _used(config).items()}

@@ -3,14 +3,16 @@
 import ast
 from typing import Any
 
+from ml_collections import ConfigDict
+
 from vitlt.config.fields import field_type
 from vitlt.errors import UserError
 
 _EXAMPLES = {bool: "True or False", int: "a whole number", float: "a number", tuple: "a list such as (30,60)"}
 
 
-def parse_value(path: str, text: str) -> Any:
-    kind = field_type(path)
+def parse_value(path: str, text: str, config: ConfigDict | None = None) -> Any:
+    kind = field_type(path, config)
     if text == "None":
         return None
     try:

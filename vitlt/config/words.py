@@ -1,8 +1,7 @@
 """The words after the colon in `--config=cifar10_lt:deit_t,drw240`."""
 
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Collection
 
 from ml_collections import ConfigDict
 
@@ -11,51 +10,13 @@ from vitlt.config.fields import assign, default_config
 from vitlt.config.models import MODELS, pretrained_models, vit_shape
 from vitlt.config.recipes import DEFERRED_START, Fields
 from vitlt.config.values import parse_value
+from vitlt.config.vocabulary import HELP, RECIPE_WORDS, START, VALUES, WORDS, with_epoch
 from vitlt.errors import UserError, suggestion
 
-HELP = """\
-words, in any order after the colon:
-  model      resnet32  resnet50  deit_t  deit_s  vit_xs
-  weights    ce (none)  rw (from the start)  drw (from 80%)  drw160 (from epoch 160 of the full recipe)
-  freezing   fr_pe  fr_sa  fr_all: drw with the embedding, the blocks too, or everything frozen; fr_sa160
-  loss       la (logit adjustment)  ldam (with drw)  focal
-  sampling   rs (balanced from the start)  drs (from 80%)  drs160
-  afterwards crt  lws (retrain the head)  posthoc_la  tau_norm (correct it without training)
-  recipe     best (our strongest from scratch)  native (a ViT at 32 px)  pretrained (fine-tune ImageNet weights)
-  data       equal_size (balanced, with as many images as rho leaves)  val (hold out a tenth)
-  values     rho=100  beta=0.999  epochs=30  seed=1  tau=1  distill=RUN
-Any other field: the word optim.lr=0.05, or the flag --config.optim.lr=0.05"""
+__all__ = ["HELP", "build", "fields_of", "model_words", "recipe_fields", "split_words"]
 
-_VALUES = {"rho": "data.rho", "beta": "reweight.beta", "epochs": "epochs", "seed": "seed", "distill": "distill.teacher"}
-_START = object()  # stands for the word's start epoch
-
-_WORDS: dict[str, Fields] = {
-    "ce": {"loss.name": "ce"} | dict.fromkeys(["reweight.start", "resample.start"]),
-    "rw": {"reweight.start": 0.0},
-    "drw": {"reweight.start": _START},
-    "fr_pe": {"reweight.start": _START, "freeze.start": _START, "freeze.embed": 0.0},
-    "fr_sa": {"reweight.start": _START, "freeze.start": _START, "freeze.embed": 0.0, "freeze.backbone": 0.0},
-    "fr_all": {"reweight.start": _START, "freeze.start": _START}
-    | {"freeze.embed": 0.0, "freeze.backbone": 0.0, "freeze.head": 0.0},
-    "la": {"loss.name": "la"},
-    "focal": {"loss.name": "focal"},
-    "ldam": {"loss.name": "ldam", "model.head": "cosine"},
-    "rs": {"resample.start": 0.0},
-    "drs": {"resample.start": _START},
-    "crt": {"retrain.kind": "crt"},
-    "lws": {"retrain.kind": "lws"},
-    "posthoc_la": {"correct.kind": "la"},
-    "tau_norm": {"correct.kind": "tau_norm"},
-    "equal_size": {"data.equal_size": True},
-    "val": {"data.validation": 0.1},
-}
-_RECIPE_WORDS = ("best", "quick", "native", "pretrained")
 _METHOD_FIELDS = {"loss.name", "reweight.start", "resample.start", "retrain.kind", "correct.kind"}
-
-
-def register_word(name: str, fields: Mapping[str, Any]) -> None:
-    """Makes `name` a word that sets `fields`, such as `{"freeze.start": 0.5, "freeze.embed": 0.1}`."""
-    _WORDS[name] = dict(fields)
+_FINE_TUNING_CORRECTION: Fields = {"loss.name": "la"}
 
 
 def model_words() -> list[str]:
@@ -66,30 +27,41 @@ def split_words(words: str) -> list[str]:
     return [word.strip() for word in re.split(r",(?![^(]*\))", words) if word.strip()]  # (30,60) stays whole
 
 
-def build(words: str, *, source: str, model: str, rho: float | None = None) -> ConfigDict:
-    """The config that `words` ask for on a data source. `model` and `rho` apply unless a word says otherwise."""
+def recipe_fields(model: str, source: str, words: Collection[str]) -> tuple[Fields, Fields]:
+    """What the recipe words among `words` set, and their correction for imbalance."""
+    fields = recipes.recipe(model, source, native="native" in words, pretrained="pretrained" in words)
+    if "best" in words:
+        return fields | best.training_fields(model, source), best.CORRECTION
+    return fields, quick.CORRECTION if "quick" in words else {}
+
+
+def build(words: str, *, source: str, model: str, rho: float | None = None, pretrained: bool = False) -> ConfigDict:
+    """The config that `words` ask for on a data source. `model` and `rho` apply unless a word says otherwise.
+
+    With `pretrained`, words that name no model or recipe fine-tune `model`, with logit adjustment unless they name a
+    method.
+    """
     given = split_words(words)
     models = [word for word in given if word in model_words()]
     if len(models) > 1:
         raise UserError(f"'{models[0]}' and '{models[1]}' both choose the model. Keep one.")
     model = models[0] if models else quick.MODEL if "quick" in given else model
+    others = [word for word in given if word not in (*models, *RECIPE_WORDS)]
+    by_default = pretrained and not models and set(given) & set(RECIPE_WORDS) <= {"pretrained"}
+    given += ["pretrained"] * by_default
     _check_recipe_words(given, model, source)
-    others = [word for word in given if word not in (*models, *_RECIPE_WORDS)]
 
     config = default_config()
-    assign(config, {"data.source": source, "data.rho": rho})
-    assign(config, recipes.recipe(model, source, native="native" in given, pretrained="pretrained" in given))
-    if "best" in given:
-        assign(config, best.training_fields(model, source))
+    fields, correction = recipe_fields(model, source, given)
+    assign(config, {"data.source": source, "data.rho": rho} | fields)
     # A word that names a method takes the place of the recipe's own, or the imbalance would be counted twice.
-    if not any(_METHOD_FIELDS & set(fields_of(word, config)) for word in others):
-        assign(config, best.CORRECTION if "best" in given else quick.CORRECTION if "quick" in given else {})
-    if "ldam" in given:  # deferred reweighting is part of LDAM, unless a word gives another start
-        config.reweight.start = DEFERRED_START
+    if not any(_METHOD_FIELDS & set(fields_of(word, config)) for word in others if not _sets_an_option(word)):
+        assign(config, _FINE_TUNING_CORRECTION if by_default else correction)
+    for word in others:
+        assign(config, WORDS[word].defaults(config) if word in WORDS else {})
 
     setters: dict[str, str] = {}
-    # `tau=` goes last, since the other words decide which field it means.
-    for word in sorted(others, key=lambda word: word.startswith("tau=")):
+    for word in sorted(others, key=_sets_an_option):
         fields = fields_of(word, config)
         for path in fields:
             if path in setters:
@@ -100,7 +72,12 @@ def build(words: str, *, source: str, model: str, rho: float | None = None) -> C
     return config
 
 
-def _check_recipe_words(given: Iterable[str], model: str, source: str) -> None:
+def _sets_an_option(word: str) -> bool:
+    """Such a word goes last, since the others decide which field it means, and of what type."""
+    return word.startswith(("tau=", "loss.")) and not word.startswith("loss.name=")
+
+
+def _check_recipe_words(given: Collection[str], model: str, source: str) -> None:
     if "best" in given and (other := next((word for word in given if word in ("quick", "native", "pretrained")), None)):
         raise UserError(f"'best' and '{other}' both choose the recipe. Keep one.")
     if "quick" in given and model != quick.MODEL:
@@ -114,24 +91,25 @@ def _check_recipe_words(given: Iterable[str], model: str, source: str) -> None:
 def fields_of(word: str, config: ConfigDict) -> Fields:
     """What a word sets. Models and recipes are chosen before this, by `build`."""
     name, equals, text = word.partition("=")
-    values = _VALUES | {"tau": "correct.tau" if config.correct.kind else "loss.tau"}
+    values = VALUES | {"tau": "correct.tau" if config.correct.kind else "loss.tau"}
     if equals and (name in values or "." in name or name in config):
-        return {values.get(name, name): parse_value(values.get(name, name), text)}
+        return {values.get(name, name): parse_value(values.get(name, name), text, config)}
     if word in registry.LOSSES:
         return {"loss.name": word}
+    if word in registry.WORDS:
+        return registry.WORDS[word]
 
     start = DEFERRED_START
-    numbered = re.fullmatch(r"(\D+)(\d+)", word)
-    if word not in _WORDS and numbered and _START in _WORDS.get(numbered[1], {}).values():
-        name, epoch, length = numbered[1], int(numbered[2]), config.schedule.length
+    if numbered := with_epoch(word):
+        (name, epoch), length = numbered, config.schedule.length
         if epoch >= length:
             raise UserError(
                 f"'{word}' starts after the {length} epochs of {config.model.name}'s recipe. Start earlier."
             )
         start = epoch / length
-    elif word not in _WORDS:
-        known = [*_WORDS, *model_words(), *registry.LOSSES, *_RECIPE_WORDS, *(f"{name}=" for name in values)]
+    elif word not in WORDS:
+        known = [*WORDS, *model_words(), *registry.LOSSES, *registry.WORDS, *RECIPE_WORDS, *(f"{n}=" for n in values)]
         raise UserError(
             f"Unknown word '{word}'.{suggestion(word.lower(), known)} `vitlt train --help` lists the words."
         )
-    return {path: start if value is _START else value for path, value in _WORDS[name].items()}
+    return {path: start if value is START else value for path, value in WORDS[name].fields.items()}

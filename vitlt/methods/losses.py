@@ -1,4 +1,4 @@
-"""Class weights and losses. A loss maps `(logits, labels, targets, counts)` to a value for each image."""
+"""Losses. A loss maps `(logits, labels, targets, counts)` to a value for each image."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
@@ -23,12 +22,6 @@ class LossSpec:
     tau: float = 1.0
     gamma: float = 1.0
     margin: float = 0.5
-
-
-def class_balanced_weights(counts: Int[np.ndarray, " classes"], beta: float) -> Float[np.ndarray, " classes"]:
-    """Inverse effective numbers of samples (Cui et al., 2019), with mean 1."""
-    weights = (1 - beta) / (1 - beta**counts)
-    return weights / weights.mean()
 
 
 def cross_entropy(logits: Array, labels: Array, targets: Array, counts: Array) -> Float[Array, " batch"]:

@@ -10,7 +10,19 @@ from ml_collections import ConfigDict
 
 from vitlt.config.fields import MACHINE_SECTIONS, flatten
 from vitlt.config.registry import code_digests
+from vitlt.config.schema import FIELDS
 from vitlt.errors import UserError
+
+# These are part of format 1's digests even at their defaults. The list never changes.
+_FORMAT_1 = """seed epochs batch_size precision data.source data.equal_size data.validation data.test
+data.skip_unreadable data.loading data.repeats data.drop_last input.size input.mean input.std input.eval_crop
+input.whole_frame model.name model.patch model.drop_path model.stem model.pool model.head augment.crop augment.pad
+augment.min_area augment.interpolation augment.flip augment.randaugment augment.magnitude augment.erase augment.mixup
+augment.cutmix optim.name optim.lr optim.momentum optim.nesterov optim.eps optim.weight_decay schedule.length
+schedule.kind schedule.warmup schedule.warmup_lr schedule.final_lr schedule.drops schedule.drop_factor loss.name
+loss.smoothing loss.tau loss.gamma loss.margin distill.share reweight.whole_target resample.power freeze.embed
+freeze.backbone freeze.head retrain.length retrain.lr correct.tau"""
+_LATER_DEFAULTS = {path: field.default for path, field in FIELDS.items() if path not in _FORMAT_1.split()}
 
 
 def digest(value: Any) -> str:
@@ -18,9 +30,13 @@ def digest(value: Any) -> str:
 
 
 def settings(config: ConfigDict, without: Collection[str] = ()) -> dict[str, Any]:
-    """The fields that decide a run's result."""
+    """The fields that decide a run's result. One that is newer than format 1 is blank when it has its default."""
     left_out = {*MACHINE_SECTIONS, *without}
-    return {path: value for path, value in flatten(config).items() if not {path, path.partition(".")[0]} & left_out}
+    return {
+        path: None if path in _LATER_DEFAULTS and value == _LATER_DEFAULTS[path] else value
+        for path, value in flatten(config).items()
+        if not {path, path.partition(".")[0]} & left_out
+    }
 
 
 def ingredients(config: ConfigDict) -> dict[str, str]:

@@ -1,15 +1,28 @@
-"""A readable folder name for a config."""
+"""A readable name for a run: its main choices, each value that departs from its recipe, and a digest."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 from ml_collections import ConfigDict
 
+from vitlt.config import quick, registry
 from vitlt.config.fields import COMPONENTS
+from vitlt.config.models import MODELS, pretrained_models
+from vitlt.config.schema import FIELDS
+from vitlt.config.vocabulary import WORDS
+from vitlt.config.words import model_words, recipe_fields
 from vitlt.runs.identity import digest, ingredients, settings
 
 _FREEZES = {(0, 1, 1): "fr_pe", (0, 0, 1): "fr_sa", (0, 0, 0): "fr_all"}
+_LONGEST_DEPARTURES = 100  # characters; file systems limit a name to 255 bytes, and Windows a whole path to 260
+_MAIN = """seed data.source data.rho data.equal_size model.name loss.name reweight.start reweight.beta resample.start
+freeze.start retrain.kind correct.kind"""
 
 
 def describe(config: ConfigDict) -> str:
-    """The main choices, in the words that make them."""
+    """The main choices, in the words that make them, and then the values that those words would not give."""
 
     def from_epoch(start: float | None, at_once: str, deferred: str) -> str | None:
         return None if start is None else f"{deferred}{start * config.schedule.length:.0f}" if start else at_once
@@ -25,20 +38,72 @@ def describe(config: ConfigDict) -> str:
         config.retrain.kind,
         {"la": "posthoc_la"}.get(config.correct.kind, config.correct.kind),
     ]
+    shown = {*_MAIN.split(), *(f"freeze.{name}" for name in COMPONENTS if freeze != "slow")}
+    shown |= {"epochs"} if config.epochs != config.schedule.length else set()
     parts = [
         config.data.source,
         config.data.rho and f"rho{config.data.rho:g}",
         config.data.equal_size and "equal_size",
         config.model.name,
         *(method if any(method) else ["ce"]),
-        config.epochs != config.schedule.length and f"{config.epochs}epochs",
+        "-".join(min(_departures(config, shown), key=len))[:_LONGEST_DEPARTURES],
+        "epochs" in shown and f"{config.epochs}epochs",
         f"seed{config.seed}",
     ]
     return "-".join(filter(None, parts))
 
 
-def folder_name(config: ConfigDict) -> str:
-    """It ends in a digest of the run's identity, so runs that differ in anything get different folders."""
-    # Blank fields are left out, so that the digest survives a later version's new ones.
+def _departures(config: ConfigDict, shown: set[str]) -> Iterator[list[str]]:
+    """For each recipe that the run may have started from, the words and values that lead from it to the run."""
+    model, fields = config.model.name, FIELDS | registry.own_fields(config)
+    values = {path: config[path] for path in settings(config)}
+    if model not in model_words():  # its recipe is in a file that has not been run
+        yield []
+        return
+    recipes = [["quick"]] if model == quick.MODEL else [["best"], ["native"]] if model in MODELS else []
+    recipes += [["pretrained"]] if config.model.pretrained and model in pretrained_models() else []
+    for recipe in [[], *recipes]:
+        usual, correction = recipe_fields(model, config.data.source, recipe)
+        usual = {path: field.default for path, field in fields.items()} | usual
+        usual |= correction if all(values[path] == correction[path] for path in shown & set(correction)) else {}
+        words = list(recipe)
+        for name, word in reversed(WORDS.items()):
+            applies = all(values[path] == value for path, value in word.fields.items())
+            if applies and any(usual[path] != values[path] for path in word.fields):
+                words += [] if shown & set(word.fields) else [name]
+                usual |= word.defaults(config) | word.fields
+        # A blank field that cannot be blank by choice is one that has no effect.
+        chosen = {path: value for path, value in values.items() if value is not None or _is_optional(path)}
+        yield words + [_spelt(p, value) for p, value in chosen.items() if p not in shown and value != usual.get(p)]
+
+
+def _is_optional(path: str) -> bool:
+    return path in FIELDS and FIELDS[path].optional and not FIELDS[path].needs
+
+
+def _spelt(path: str, value: Any) -> str:
+    if path in ("loss.tau", "correct.tau") or path == "epochs":
+        return f"{value}epochs" if path == "epochs" else f"tau{value:g}"
+    if path in ("distill.teacher", "model.pretrained") and value:
+        value = Path(value).name[-30:]
+    text = f"{value:g}" if isinstance(value, float) else str(value)
+    return f"{path}={re.sub(r'[^A-Za-z0-9.+-]+', '_', text).strip('_')}"
+
+
+def _ending(config: ConfigDict) -> str:
     chosen = {path: value for path, value in settings(config).items() if value is not None}
-    return f"{describe(config)}-{digest([chosen, ingredients(config)])[:8]}"
+    return f"-seed{config.seed}-{digest([chosen, ingredients(config)])[:8]}"
+
+
+def is_name_of(name: str, config: ConfigDict) -> bool:
+    """The digest at the end decides, since the readable part may differ from one version to the next."""
+    return name.startswith(f"{config.data.source}-") and name.endswith(_ending(config))
+
+
+def folder_name(config: ConfigDict, within: Path | None = None) -> str:
+    """Runs that differ in anything get different names. One with a folder or a JSON file `within` keeps its name."""
+    ending = _ending(config)
+    for entry in sorted(Path(within).glob(f"{config.data.source}-*{ending}*")) if within else ():
+        if (name := entry.name.removesuffix(".json")).endswith(ending):
+            return name
+    return describe(config).removesuffix(f"-seed{config.seed}") + ending

@@ -11,8 +11,8 @@ from vitlt.data.augment import AugmentSpec
 from vitlt.data.dataset import Dataset
 from vitlt.data.order import Order
 from vitlt.data.preprocess import InputSpec
-from vitlt.methods.losses import class_balanced_weights
 from vitlt.methods.phases import Phase, phases_of, step_bounds
+from vitlt.methods.weights import class_balanced_weights
 from vitlt.models import Classifier, ModelSpec, build_model
 from vitlt.system import backend
 

@@ -13,6 +13,7 @@ from vitlt.config.registry import code_digests
 from vitlt.errors import UserError
 from vitlt.methods.losses import LossSpec
 from vitlt.methods.phases import Phase
+from vitlt.methods.weights import warn_of_equal_weights
 from vitlt.models import variable_shapes
 from vitlt.system import backend, sharding
 from vitlt.training.plan import Plan
@@ -30,6 +31,7 @@ def has_batch_norm(plan: Plan) -> bool:
 
 
 def check_batch(plan: Plan) -> None:
+    warn_of_equal_weights(plan.config, plan.dataset.counts())
     sharding.check_divides(plan.config.batch_size, "batch_size")
     if micro_batch := plan.config.machine.micro_batch:
         sharding.check_divides(micro_batch, "machine.micro_batch")
@@ -78,6 +80,7 @@ def compiled_steps(plan: Plan, spec: StepSpec, state: State, constants: Constant
         config.machine.micro_batch,
         config.machine.remat,
         config.deterministic,
+        backend.device_memory(),
         *code_digests(config).items(),
     )
     if key in _compiled:

@@ -91,10 +91,8 @@ def examples_at(spec: StepSpec, constants: Constants, step: Array, batch: Batch)
     key = jax.random.fold_in(stream_key(constants.seed, STEP_STREAM), step)
     augment_key, mix_key, model_key = jax.random.split(key, 3)
     size, labels = len(batch.rows), constants.labels[batch.rows]
-    pixels, shapes = batch.pixels, None
-    if pixels is None:
-        assert constants.pixels is not None and constants.shapes is not None
-        pixels, shapes = constants.pixels[batch.rows], constants.shapes[batch.rows]
+    pixels = constants.pixels[batch.rows] if batch.pixels is None else batch.pixels  # type: ignore[index]
+    shapes = None if constants.shapes is None else constants.shapes[batch.rows]
     images = augment(jax.random.split(augment_key, size), pixels, shapes, spec.augment, spec.inputs)
     labels, shares = labels[:, None], jnp.ones((size, 1))
     if spec.augment.mixup or spec.augment.cutmix:
@@ -184,3 +182,9 @@ def train_steps(spec: StepSpec, state: State, constants: Constants, batches: Bat
     else:
         state = jax.lax.fori_loop(0, len(batches.rows) if batches.live is None else batches.live.sum(), step, state)
     return state, state.epoch_sums
+
+
+def epoch_means(sums: Any) -> dict[str, float]:
+    """The loss and the accuracy over the epoch so far, from what `train_steps` returns."""
+    loss, accuracy, steps = jax.device_get(sums).tolist()
+    return {"loss": loss / steps, "accuracy": accuracy / steps}
