@@ -1,66 +1,7 @@
 """One side of `benchmark.py`, as a process that answers its requests."""
 
 import json
-import resource
 import sys
-import time
-from collections.abc import Callable
-
-import numpy as np
-
-from vitlt.config import load_config
-
-_CPU_BATCH_AT_224 = 32
-
-
-class Contender:
-    def __init__(self, spec: str, on_cpu: bool) -> None:
-        self.on_cpu, self.config = on_cpu, load_config(spec)
-        if on_cpu and self.config.input.size == 224:
-            self.config.batch_size = _CPU_BATCH_AT_224
-        self._warm = {"train"}
-        # ImageNet's cases start from decoded images; `benchmark_input.py` times the decoding.
-        side, self.classes = (32, 10) if self.config.data.source == "cifar10" else (256, 1000)
-        count = 12_288 if side == 32 else 1024 if on_cpu else 4096
-        self.pixels = np.random.default_rng(0).integers(0, 256, (count, side, side, 3), np.uint8)
-        self.labels = (np.arange(count) % self.classes).astype(np.int32)
-
-    def train(self) -> int:
-        """Starts some work, and returns its number of images."""
-        raise NotImplementedError
-
-    def evaluate(self) -> int:
-        raise NotImplementedError
-
-    def wait(self) -> None:
-        raise NotImplementedError
-
-    def device_peak_bytes(self) -> int:
-        raise NotImplementedError
-
-    def first_step(self) -> None:
-        self.train()
-        self.wait()
-
-    def images_per_second(self, task: str, seconds: float) -> float:
-        work: Callable[[], int] = getattr(self, task)
-        if task not in self._warm:
-            self._warm.add(task)
-            work()
-        self.wait()
-        began, images = time.perf_counter(), 0
-        while time.perf_counter() - began < seconds:
-            images += work()
-        self.wait()
-        speed = images / (time.perf_counter() - began)
-        self.settle()
-        return speed
-
-    def settle(self) -> None:
-        """Returns once this side has stopped using the processor."""
-
-    def peak_bytes(self) -> int:
-        return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss if self.on_cpu else self.device_peak_bytes()
 
 
 def main(name: str, spec: str) -> None:
@@ -68,7 +9,7 @@ def main(name: str, spec: str) -> None:
     if "torch" in name:
         from benchmark_torch import Torch
 
-        contender: Contender = Torch(spec, tuned=name == "tuned_torch")
+        contender = Torch(spec, tuned=name == "tuned_torch")
     else:
         from benchmark_vitlt import Vitlt
 

@@ -9,7 +9,7 @@ import psutil
 import timm.data
 import timm.optim
 import torch
-from benchmark_sides import Contender
+from benchmark_contender import Contender
 from ml_collections import ConfigDict
 from PIL import Image
 from torch_models import torch_model

@@ -7,7 +7,7 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import numpy as np
-from benchmark_sides import Contender
+from benchmark_contender import Contender
 
 from vitlt.data.dataset import Dataset, Split
 from vitlt.evaluation import outputs

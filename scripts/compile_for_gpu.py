@@ -2,7 +2,7 @@
 
     python scripts/compile_for_gpu.py --data_dir=DATA [--devices=4] [--out=FOLDER] cifar10_lt:deit_t,drw240 ...
 
-Nothing is run, so this says nothing of speed or accuracy. It needs the cuda13 extra with jax 0.12.2 or later and, for
+Nothing is run, so this says nothing of speed or accuracy. It needs the cuda13 extra and, for
 cuDNN, NVIDIA's libcuda.so.1 (conda-forge's cuda-compat has it) on LD_LIBRARY_PATH.
 """
 
@@ -56,9 +56,10 @@ def pretend(count: int) -> None:
         return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=where)
 
     jax.default_backend, jax.device_count = lambda: "gpu", lambda: count
-    backend._half_is_faster, backend.memory_limit = lambda: True, lambda: _MEMORY
+    backend._compute_capability, backend.memory_limit = lambda: "9.0", lambda: _MEMORY
     sharding._mesh = lambda: mesh
     sharding.replicate = partial(jax.tree.map, lambda array: placed(array, sharding.replicated()))
+    sharding.replicate_read_only = sharding.replicate
     sharding.shard = lambda array, axis=0: placed(array, sharding.by_batch(axis))
 
 

@@ -25,8 +25,8 @@ def pieces(out: Path, data: list[str]) -> dict[str, list[str]]:
     study = [*vitlt, "study", f"--workdir={out / 'paper'}", *data]
     headline = "--config=configs/cifar10_lt.py:deit_t,drw240"
     tests = {
-        f"tests-{path.stem.removeprefix('test_')}": [*pytest, str(path)]
-        for path in sorted(ROOT.glob("tests/test_*.py"))
+        f"tests-{path.parent.name}-{path.stem.removeprefix('test_')}": [*pytest, str(path)]
+        for path in sorted(ROOT.glob("tests/**/test_*.py"))
     }
     benchmark = [str(ROOT / "scripts" / "benchmark.py"), f"--json={out / 'benchmark.json'}", "--cases"]
     return {
