@@ -52,7 +52,7 @@ class Vitlt(Contender):
     def train(self) -> int:
         earlier = self.sums
         self.state, self.sums = self.step(self.state, self.constants, next(self.batches))
-        (self.sums if self.on_cpu else earlier).block_until_ready()
+        jax.block_until_ready(self.sums if self.on_cpu else earlier)
         return self.steps * self.config.batch_size
 
     def first_step(self) -> None:
@@ -70,7 +70,7 @@ class Vitlt(Contender):
         return sum(map(len, outputs.outputs(plan.model(), plan.inputs, self.state.variables, batches)))
 
     def wait(self) -> None:
-        self.sums.block_until_ready()
+        jax.block_until_ready(self.sums)
 
     def device_peak_bytes(self) -> int:
         return jax.local_devices()[0].memory_stats()["peak_bytes_in_use"]

@@ -86,7 +86,7 @@ EXPERIMENTS = [
 
 
 def shown_runs() -> set[str]:
-    return {folder_name(config) for experiment in EXPERIMENTS for _, config, _ in experiment.rows()}
+    return {folder_name(config, RESULTS) for experiment in EXPERIMENTS for _, config, _ in experiment.rows()}
 
 
 def add(run: RunDir, hardware: str) -> None:
@@ -94,11 +94,11 @@ def add(run: RunDir, hardware: str) -> None:
     epochs = [row for row in run.metrics() if row["split"] == "train"]
     seconds = sum(record.steps_per_epoch * record.config.batch_size / row["images_per_second"] for row in epochs)
     figures = {name: result[name] for name in _KEPT} | {"hardware": hardware, "minutes": round(seconds / 60, 1)}
-    write_json(RESULTS / f"{folder_name(record.config)}.json", figures)
+    write_json(RESULTS / f"{folder_name(record.config, RESULTS)}.json", figures)
 
 
 def row(label: str, config: ConfigDict, paper: float | None) -> str:
-    path, cells = RESULTS / f"{folder_name(config)}.json", ["not run", percent(paper), "", "", ""]
+    path, cells = RESULTS / f"{folder_name(config, RESULTS)}.json", ["not run", percent(paper), "", "", ""]
     if path.exists():
         found = read_json(path)
         machine = f"{found['hardware']}, jax {found['jax']}"
@@ -124,7 +124,7 @@ def main() -> None:
     arguments = parser.parse_args()
     shown = shown_runs()
     for run in (RunDir(path.parent) for folder in arguments.folders for path in folder.rglob("result.json")):
-        if folder_name(run.record().config) in shown:
+        if folder_name(run.record().config, RESULTS) in shown:
             add(run, arguments.hardware or run.result()["devices"])
     PAGE.write_text(page(), "utf-8")
 

@@ -12,8 +12,6 @@ from vitlt.system import backend, sharding
 from vitlt.training.api import TrainResult
 from vitlt.training.plan import Plan
 
-_NEARLY_EQUAL = 1.1
-
 
 def _abridged(values: Sequence[str]) -> str:
     return " ".join(values if len(values) <= 12 else [*values[:5], "...", *values[-5:]])
@@ -44,11 +42,6 @@ def print_opening(plan: Plan, loading: str, workdir: Path) -> None:
     if reweighted := next((span.phase for span in plan.spans if span.phase.beta is not None), None):
         weights = plan.class_weights(reweighted)[by_size]
         lines.append(("Class weights", _abridged([f"{weight:.3g}" for weight in weights])))
-        if weights.max() < _NEARLY_EQUAL * weights.min():
-            cause = (
-                "the classes are" if counts.max() < _NEARLY_EQUAL * counts.min() else "beta is too small, so they are"
-            )
-            lines.append(("", f"These weights will change little: {cause} nearly equal."))
     print(*dataset.reading, sep="\n", end="\n" * bool(dataset.reading))
     print_pairs(lines)
 

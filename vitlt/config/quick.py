@@ -22,7 +22,10 @@ RECIPE: dict[str, Any] = {
     "schedule.kind": "linear",
 }
 
+# A few hundred 8 x 8 digits, which must not be mirrored.
+_DIGITS: dict[str, Any] = {"batch_size": 32, "input.size": 8, "augment.crop": "none", "augment.flip": False}
+
 
 def recipe(source: str) -> dict[str, Any]:
     """The model's own recipe, without the correction."""
-    return RECIPE
+    return RECIPE | (_DIGITS if source == "digits" else {})

@@ -104,6 +104,13 @@ def _convolve(x: Array, kernel: Array, stride: int) -> Array:
     )
 
 
+def windows(x: Float[Array, "batch h w channels"]) -> Float[Array, "batch down 2 across 2 channels"]:
+    """The 2 x 2 squares of a map. An odd side repeats its last pixel."""
+    batch, height, width, channels = x.shape
+    x = jnp.pad(x, ((0, 0), (0, height % 2), (0, width % 2), (0, 0)), "edge") if height % 2 or width % 2 else x
+    return x.reshape(batch, -(-height // 2), 2, -(-width // 2), 2, channels)
+
+
 def row_major(x: Array) -> Array:
     """Left to itself, XLA stores a GPU's tokens with the batch innermost, and transposes them for every product."""
     return with_layout_constraint(x, Layout(tuple(range(x.ndim)))) if _tuned_for("gpu") else x

@@ -45,6 +45,10 @@ class Conv(nn.Module):
 class BatchNorm(nn.Module):
     """Flax's own keeps a running average of the biased variance, and PyTorch of the unbiased one."""
 
+    epsilon: float = 1e-5
+    use_scale: bool = True
+    use_bias: bool = True
+
     @nn.compact
     def __call__(self, x: Float[Array, "batch h w channels"], training: bool) -> Array:
         shape, full = x.shape[-1:], x.astype(jnp.float32)
@@ -56,8 +60,9 @@ class BatchNorm(nn.Module):
             var = jnp.maximum(0, jnp.square(full).mean((0, 1, 2)) - jnp.square(mean))
             running_mean.value = 0.9 * running_mean.value + 0.1 * mean
             running_var.value = 0.9 * running_var.value + 0.1 * var * count / max(1, count - 1)
-        scale = self.param("scale", nn.initializers.ones, shape) * lax.rsqrt(var + 1e-5)
-        return ((full - mean) * scale + self.param("bias", nn.initializers.zeros, shape)).astype(x.dtype)
+        scale = self.param("scale", nn.initializers.ones, shape) if self.use_scale else 1.0
+        bias = self.param("bias", nn.initializers.zeros, shape) if self.use_bias else 0.0
+        return ((full - mean) * (scale * lax.rsqrt(var + self.epsilon)) + bias).astype(x.dtype)
 
 
 def batch_norm(x: Array, training: bool, name: str) -> Array:

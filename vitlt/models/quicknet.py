@@ -1,29 +1,66 @@
 """A shallow, wide CNN that learns in a few passes, after Jordan's airbench (2024)."""
 
 import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jaxtyping import Float
 
 from vitlt.models import kernels
 from vitlt.models.classifier import Classifier
-from vitlt.models.layers import Conv, Dense, batch_norm
+from vitlt.models.layers import BatchNorm, Conv, Dense, torch_uniform
+
+_SUM_AND_DIFFERENCE = np.array([[1, 1], [1, -1]]) / 2**0.5
+_OPPONENT_COLOURS = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
+# The principal axes of 2 x 2 patches are nearly these in any set of photographs, so no data is needed to find them.
+_PATCH_AXES = np.kron(np.kron(_SUM_AND_DIFFERENCE, _SUM_AND_DIFFERENCE), _OPPONENT_COLOURS).T.astype(np.float32)
+_NOISE_FLOOR = 5e-3  # an axis with less variance than this is not magnified in full
 
 
 class Whitening(nn.Module):
+    """Each 2 x 2 patch along its principal axes, at equal variance and with both signs. It has no weights."""
+
     @nn.compact
-    def __call__(self, images: Array, training: bool) -> Array:
-        return batch_norm(images, training, "bn")
+    def __call__(self, images: Float[Array, "batch h w 3"], training: bool) -> Float[Array, "batch h/2 w/2 24"]:
+        patches = kernels.windows(images).swapaxes(2, 3)
+        x = patches.reshape(*patches.shape[:3], 12) @ _PATCH_AXES
+        x = BatchNorm(_NOISE_FLOOR, use_scale=False, use_bias=False, name="bn")(x, training)
+        return jax.lax.optimization_barrier(kernels.gelu(jnp.concatenate([x, -x], -1)))
 
 
-class Blocks(nn.Module):
+def _identity_first(key: Array, shape: tuple[int, ...], dtype: type = jnp.float32) -> Array:
+    """As many channels as possible start as copies of their input, so a new network already passes the image on."""
+    size, _, inputs, outputs = shape
+    copies = np.zeros(shape, np.float32)
+    copies[size // 2, size // 2] = np.eye(inputs, outputs)
+    return jnp.where(np.arange(outputs) < inputs, copies, torch_uniform(key, shape, dtype))
+
+
+class Stages(nn.Module):
+    """One convolution, and then stages of two with max-pooling between them."""
+
     widths: tuple[int, ...]
     half: bool
 
-    @nn.compact
     def __call__(self, x: Array, training: bool, keys: Array | None) -> Array:
-        for i, width in enumerate(self.widths):
-            x = kernels.gelu(batch_norm(Conv(width, 3, 2, self.half, name=f"conv{i}")(x), training, f"bn{i}"))
-        return x.max((1, 2))
+        return self.through(x, range(len(self.widths)), training)[-1].max((1, 2))
+
+    @nn.compact
+    def through(self, x: Array, span: range, training: bool = False, keys: Array | None = None) -> list[Array]:
+        """The feature maps after each stage of `span`, from those that enter its first."""
+        maps = []
+        for stage in span:
+            for i in range(2 if stage else 1):
+                x = Conv(self.widths[stage], 3, 1, self.half, _identity_first, name=f"conv{stage}_{i}")(x)
+                x = kernels.windows(x).max((2, 4)) if stage and not i else x
+                x = kernels.gelu(BatchNorm(use_scale=False, name=f"bn{stage}_{i}")(x, training))
+            maps.append(x)
+        return maps
+
+    def readout(self, maps: Array) -> tuple[None, Array]:
+        return None, jax.lax.collapse(maps, 1, 3).astype(jnp.float32)
 
 
 def quicknet(widths: tuple[int, ...], classes: int, half: bool) -> Classifier:
-    return Classifier(Whitening(), Blocks(widths, half), Dense(classes))
+    return Classifier(Whitening(), Stages(widths, half), Dense(classes))

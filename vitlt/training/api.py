@@ -57,7 +57,7 @@ def train(
         log.warning("The digits come with scikit-learn, so nothing is read from --data_dir.")
     backend.tune_process()
     backend.warn_of_unused_gpu()
-    folder = Path(workdir or Path("runs") / folder_name(config)).expanduser()
+    folder = Path(workdir or Path("runs") / folder_name(config, within=Path("runs"))).expanduser()
     plan = Plan(config, training.dataset_for(config, data_dir))
     run = training.train(
         plan, folder, stop_after_steps=stop_after_steps, announce=lambda plan, loading: announce(plan, loading, folder)

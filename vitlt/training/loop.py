@@ -23,7 +23,7 @@ from vitlt.training import feed, program, results
 from vitlt.training.logs import Logs
 from vitlt.training.plan import Plan, Span
 from vitlt.training.state import State, entered, to_tree
-from vitlt.training.step import Batch, Constants, StepSpec, Teacher, examples_at
+from vitlt.training.step import Batch, Constants, StepSpec, Teacher, epoch_means, examples_at
 
 _SAMPLES = 16
 _DISPATCHES_BETWEEN_VOTES = 8  # several hosts have to agree to stop, and that makes each of them wait
@@ -43,7 +43,7 @@ class Loop:
         self.plan, self.run, self.logs, self.loading, self.keep = plan, run, logs, loading, keep
         self.step = int(state.step)
         self.state = sharding.replicate(state)
-        self._pending: deque[tuple[Span, range, jax.Array]] = deque()
+        self._pending: deque[tuple[Span, range, Any]] = deque()
         self._saved_at = self._clock = time.monotonic()
         self._dispatches = itertools.count(1)
         self._timed = np.zeros(2)  # images and seconds in this epoch
@@ -105,19 +105,19 @@ class Loop:
     def _catch_up(self, leave: int = 0) -> None:
         while len(self._pending) > leave:
             span, steps, sums = self._pending.popleft()
-            loss_sum, accuracy_sum, count = np.asarray(sums).tolist()
-            if not math.isfinite(loss_sum):
+            means = epoch_means(sums)
+            if not math.isfinite(means["loss"]):
                 raise self._diverged("loss is", steps.stop)
             now = time.monotonic()
             self._timed += (len(steps) * self.plan.config.batch_size, now - self._clock)
             self._clock = now
-            per_epoch, loss, accuracy = self.plan.order.steps_per_epoch, loss_sum / count, accuracy_sum / count
+            per_epoch, loss, accuracy = self.plan.order.steps_per_epoch, means["loss"], means["accuracy"]
             self._show(steps.stop, f"epoch {steps.stop / per_epoch:.1f}  loss {loss:.3f}  accuracy {accuracy:.1%}")
             if steps.stop % per_epoch == 0 or steps.stop == self.plan.total_steps:
                 row = {"step": steps.stop, "epoch": steps.stop / per_epoch, "split": "train"}
                 lr = self.plan.learning_rate(span, steps[-1])
                 speed = self._timed[0] / max(self._timed[1], 1e-9)
-                self.logs.add(row | {"loss": loss, "accuracy": accuracy, "lr": lr, "images_per_second": speed})
+                self.logs.add(row | means | {"lr": lr, "images_per_second": speed})
                 self._timed[:] = 0
 
     def _log_samples(self, spec: StepSpec, constants: Constants, batch: Batch) -> None:
