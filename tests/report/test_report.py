@@ -7,7 +7,7 @@ import pytest
 from helpers import ON_PHOTOS, train_tiny
 from scipy import stats
 
-from vitlt.report import contrasts, formats
+from vitlt.report import contrasts, findings, formats
 from vitlt.report.sheets import Sheet
 from vitlt.study import Claim
 from vitlt.study.load import load_study
@@ -62,13 +62,13 @@ def test_class_names_stay_text_in_every_format(tmp_path, photos, cli):
 
 def test_the_papers_labels_and_findings_have_no_character_that_pdflatex_lacks():
     for table in load_study("paper").tables:
-        formulas = [[contrasts.formula(claim), "±"] for finding in table.findings for claim in finding.claims]
+        formulas = [[findings.sentence(claim), "±"] for finding in table.findings for claim in finding.claims]
         rows = [*([cell.row, cell.column] for cell in table.cells), *formulas]
-        assert formats.latex(Sheet(table.title, ["", ""], rows)).isascii()
+        assert formats.latex([Sheet(table.title, ["", ""], rows)]).isascii()
 
 
 def test_a_long_sheet_becomes_latex_tables_that_fit_a_page_and_lose_no_row():
-    tables = formats.latex(Sheet("Recall", ["class"], [[f"c{i}"] for i in range(100)])).split(r"\begin{table}")[1:]
+    tables = formats.latex([Sheet("Recall", ["class"], [[f"c{i}"] for i in range(100)])]).split(r"\begin{table}")[1:]
     rows = [re.findall(r"^c(\d+) ", table, re.MULTILINE) for table in tables]
     assert [int(row) for part in rows for row in part] == list(range(100))
     assert max(map(len, rows)) <= 40  # an article's page has 46 lines

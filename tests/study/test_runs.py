@@ -1,13 +1,11 @@
 import csv
-import os
 import signal
-import sys
 
 import pytest
 from helpers import TINY, bit_identical, finish, saved, start, wait_until
 
 from vitlt.report.plots import calibration
-from vitlt.study.manifest import StudyDir
+from vitlt.runs.study_folder import StudyDir
 from vitlt.training.feed import Dispatch
 
 
@@ -126,32 +124,6 @@ def test_other_processes_train_the_same_runs(tmp_path, cli, flag):
     cli("study", config, f"--workdir={tmp_path / 'here'}")
     finish(start("study", config, f"--workdir={tmp_path / 'there'}", flag))
     assert_same_runs(tmp_path / "here", tmp_path / "there")
-
-
-def test_slurm_jobs_depend_on_their_trunk_and_are_not_submitted_twice(tmp_path, cli, monkeypatch):
-    """Against stand-ins: sbatch numbers and keeps the scripts that it is given, and squeue lists a file."""
-    (bin_folder := tmp_path / "bin").mkdir()
-    sbatch = f"""#!{sys.executable}
-import pathlib, shutil, sys
-number = len(list(pathlib.Path({str(tmp_path)!r}).glob("*.sh"))) + 1
-shutil.copy(sys.argv[1], {str(tmp_path)!r} + f"/{{number}}.sh")
-print("Submitted batch job", number)
-"""
-    for name, program in {"sbatch": sbatch, "srun": "", "squeue": f"#!/bin/sh\ncat '{tmp_path}/queue'"}.items():
-        (bin_folder / name).write_text(program)
-        (bin_folder / name).chmod(0o755)
-    monkeypatch.setenv("PATH", f"{bin_folder}{os.pathsep}{os.environ['PATH']}")
-    config = f"--config={write_study(tmp_path, ['ce', 'drw', 'rw'])}"
-    command = ("study", config, f"--workdir={tmp_path / 's'}", "--slurm=partition=gpu")
-    cli(*command)
-    scripts = [(tmp_path / f"{number}.sh").read_text() for number in (1, 2, 3, 4)]
-    assert ["--dependency=afterok:1" in script for script in scripts] == [False, True, True, False]
-    assert all("--partition=gpu" in script for script in scripts)
-
-    assert "Cannot tell which jobs are still queued" in cli(*command, status=1)
-    (tmp_path / "queue").write_text("3\n77\n")
-    assert "Still in the queue (job 3)" in cli(*command)
-    assert len(list(tmp_path.glob("*.sh"))) == 5  # RW's job alone had left the queue
 
 
 def test_each_damaged_file_of_a_moved_study_is_cured_as_its_message_says(tmp_path, cli, monkeypatch):

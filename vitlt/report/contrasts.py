@@ -1,43 +1,49 @@
-"""Differences between cells, paired by seed, and what they say about a finding."""
+"""Differences between cells, paired by seed, and what they say about a claim."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
-from vitlt.study.manifest import CellRecord, TableRecord
-from vitlt.study.tables import Claim
+from vitlt.report.measures import ACCURACY, Measure
+from vitlt.runs.claims import Claim
+from vitlt.runs.study_folder import CellRecord, TableRecord
 
 SUPPORTED, CONTRADICTED, UNDECIDED = "supported", "contradicted", "cannot tell"
 Scores = Mapping[tuple[str, str], Mapping[str, float]]  # by row and column, then by seed
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean over seeds, with Student's 95% interval if there are two or more."""
+    """A mean over seeds, with Student's 95% interval if they differ.
+
+    Seeds that agree exactly have changed the same few test images, which says nothing about the spread.
+    """
 
     mean: float
     low: float | None
     high: float | None
     seeds: int
 
-    def __str__(self) -> str:
-        interval = (
-            "" if self.low is None or self.high is None else f" ({100 * self.low:+.1f} to {100 * self.high:+.1f})"
-        )
-        return f"{100 * self.mean:+.1f}{interval}"
+    def text(self, measure: Measure = ACCURACY) -> str:
+        mean, low, high = (measure.text(value, "+") for value in (self.mean, self.low, self.high))
+        if self.low is None:
+            return mean if self.seeds == 1 else f"{mean} (no spread)"
+        return f"{mean} ({low} to {high})"
 
 
 def paired(terms: Sequence[tuple[float, Mapping[str, float]]]) -> Estimate | None:
     """The weighted sum of cells, over the seeds that all of them have."""
+    from scipy.special import stdtrit  # `study --dry_run` imports this module, and should start quickly
+
     seeds = sorted(set.intersection(*(set(scores) for _, scores in terms)))
     if not seeds:
         return None
     values = np.array([sum(weight * scores[seed] for weight, scores in terms) for seed in seeds])
     mean = float(values.mean())
-    if len(seeds) == 1:
-        return Estimate(mean, None, None, 1)
+    if np.ptp(values) < _ROUNDING:
+        return Estimate(mean, None, None, len(seeds))
     reach = float(stdtrit(len(seeds) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(seeds)))
     return Estimate(mean, mean - reach, mean + reach, len(seeds))
 
@@ -72,10 +78,3 @@ def tests_of(claim: Claim, table: TableRecord, scores: Scores) -> Iterator[tuple
 
 def _is_balanced_twin(other: CellRecord, cell: CellRecord) -> bool:
     return other.data == cell.data.removesuffix("_lt") and other.rho in (None, 1)
-
-
-def formula(claim: Claim) -> str:
-    terms = [
-        f"{'+' if w > 0 else '−'} {f'{abs(w):g} × ' if abs(w) != 1 else ''}({row})" for row, w in claim.weights.items()
-    ]
-    return ("loss of " if claim.of_loss else "") + " ".join(terms).removeprefix("+ ")

@@ -4,12 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from vitlt.evaluation.metrics import GROUPS, wilson_interval
+from vitlt.evaluation.metrics import CALIBRATION_BINS, GROUPS, wilson_interval
+from vitlt.methods.weights import equal_weights_warning
+from vitlt.report.measures import MEASURES, SHIFTS, measure
+from vitlt.report.outcome import Outcome
 from vitlt.report.sheets import Group, Report, Section, Series, Sheet
 from vitlt.runs.folder import Record, Row, RunDir, read_json
 from vitlt.runs.naming import describe
 from vitlt.runs.paper import paper_figure
 from vitlt.system.text import percent
+
+_FURTHER = ("worst", "nll", "ece")
 
 
 def caveats(record: Record) -> list[str]:
@@ -18,6 +23,8 @@ def caveats(record: Record) -> list[str]:
         notes.append("The pretrained weights have seen every ImageNet class in full, so this is no long-tail result.")
     if record.data.skipped:
         notes.append(f"{len(record.data.skipped):,} image(s) were left out; the run's config.json says which and why.")
+    if equal := equal_weights_warning(config, np.array(record.data.train_counts)):
+        notes.append(equal)
     return notes
 
 
@@ -29,11 +36,13 @@ def run_report(run: RunDir) -> Report:
     if not run.finished:
         section.sheets.append(_progress(run, record))
         return report
-    result = run.result()
+    (outcome,) = series.outcomes
+    result = outcome.result
     figures = {name: result[name] for name in ("top1", "balanced_top1", *GROUPS, "calibration_error")}
-    report.records["tables"] = [{"run": report.title} | figures | {"paper": paper_figure(record.config)}]
+    figures |= {"paper": paper_figure(record.config)} | {name: MEASURES[name].read(outcome) for name in _FURTHER}
+    report.records["tables"] = [{"run": report.title} | figures]
     report.records["per_class"] = classes = [_class_record(record, result, i) for i in group.head_to_tail]
-    section.sheets.append(_scores(record, result))
+    section.sheets += [_scores(outcome), *([_shifts(outcome)] if record.config.data.rho else [])]
     group.per_class = _per_class(classes)
     if (run.path / "fit.json").exists():
         _add_fit(section, run)
@@ -59,7 +68,8 @@ def balanced_interval(recalls: list[float | None], sizes: list[int]) -> tuple[fl
     return recall.mean() - below, recall.mean() + above
 
 
-def _scores(record: Record, result: Row) -> Sheet:
+def _scores(outcome: Outcome) -> Sheet:
+    record, result = outcome.record, outcome.result
     images = sum(result["test_counts"])
     balanced = balanced_interval(result["per_class"], result["test_counts"])
     rows = [
@@ -69,14 +79,22 @@ def _scores(record: Record, result: Row) -> Sheet:
             [f"{name}-shot ({n} classes)", percent(result[name]), ""]
             for name, n in zip(GROUPS, result["group_sizes"], strict=True)
         ),
-        ["calibration error", percent(result["calibration_error"]), ""],
     ]
+    further = {shown: value for shown in map(measure, _FURTHER) if (value := shown.read(outcome)) is not None}
+    rows += ([shown.noun, shown.text(value) + " nats" * (shown.name == "nll"), ""] for shown, value in further.items())
     if (paper := paper_figure(record.config)) is not None:
         rows.append(["the paper's top-1", percent(paper), ""])
     notes = [f"On {images:,} test images, at the last step. Groups: {result['group_rule']}.", *caveats(record)]
+    notes.append(f"The calibration error is over {CALIBRATION_BINS} bins.")
     if unmeasured := result["test_counts"].count(0):
         notes.append(f"{unmeasured} class(es) have no test image, and count in none of these figures.")
     return Sheet("Result", ["", "%", "95% interval"], rows, notes)
+
+
+def _shifts(outcome: Outcome) -> Sheet:
+    shifts = [measure(name) for name in SHIFTS]
+    rows = [["uniform" if s.name == "accuracy" else s.heading, s.text(s.read(outcome))] for s in shifts]
+    return Sheet("If the test classes' shares shift", ["", "accuracy (%)"], rows, [shifts[0].note])
 
 
 def _class_record(record: Record, result: Row, i: int) -> dict[str, Any]:

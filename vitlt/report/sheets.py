@@ -8,7 +8,10 @@ import numpy as np
 
 from vitlt.evaluation.metrics import Predictions
 from vitlt.methods.phases import phases_of
+from vitlt.report.outcome import Outcome
 from vitlt.runs.folder import Record, Row, RunDir
+
+DETAIL = "    "  # starts a row that explains the one above it
 
 
 @dataclass
@@ -19,6 +22,13 @@ class Sheet:
     header: list[str]
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
+    bold: set[tuple[int, int]] = field(default_factory=set)  # by row and column
+    prose: tuple[int, ...] = ()  # columns of sentences, which wrap
+
+    def add_column(self, heading: str, cells: list[str]) -> None:
+        self.header.append(heading)
+        for row, cell in zip(self.rows, cells, strict=True):
+            row.append(cell)
 
 
 @dataclass
@@ -33,13 +43,17 @@ class Series:
         return self.runs[0].record()
 
     @cached_property
+    def outcomes(self) -> list[Outcome]:
+        return [Outcome.read(run) for run in self.runs if run.finished]
+
+    @property
     def results(self) -> list[Row]:
-        return [run.result() for run in self.runs if run.finished]
+        return [outcome.result for outcome in self.outcomes]
 
     @cached_property
     def predictions(self) -> Predictions:
         """Of all seeds together."""
-        saved = [run.predictions() for run in self.runs if run.finished]
+        saved = [vars(outcome.predictions) for outcome in self.outcomes]
         return Predictions(
             *(np.concatenate([each[name] for each in saved]) for name in ("labels", "predicted", "confidence"))
         )

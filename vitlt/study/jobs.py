@@ -12,8 +12,8 @@ from vitlt.config.files import run_file
 from vitlt.config.recipes import DEFERRED_START
 from vitlt.data.load import DataSpec, load_dataset
 from vitlt.errors import Interrupted, UserError
-from vitlt.runs.naming import folder_name
-from vitlt.study.manifest import StudyDir
+from vitlt.runs.naming import is_name_of
+from vitlt.runs.study_folder import StudyDir
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ class Job:
         from vitlt.training.run import train
 
         folder, config = StudyDir(self.study), from_json(self.config)
-        if folder_name(config) != self.runs[0]:
+        if not is_name_of(self.runs[0], config):
             raise UserError("Its code, weights or teacher changed after the study was planned. Start the study again.")
         train(
             Plan(config, cached_dataset(spec_from(DataSpec, config.data), self.data_dir)),

@@ -7,24 +7,58 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from datetime import timedelta
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from vitlt.errors import Interrupted
+from vitlt.errors import Interrupted, UserError
 from vitlt.study.jobs import prepare_worker
-from vitlt.study.runner import Work
+from vitlt.study.runner import Executor, Work
 from vitlt.system.progress import show_messages
 from vitlt.system.signals import stop_requests
 
 log = logging.getLogger(__name__)
 
 
+def executor(jobs: int | None) -> Executor:
+    """By default, a job at a time on each GPU."""
+    from vitlt.system import backend
+
+    gpus: list[Any] = visible_gpus() if backend.has_nvidia_gpu() and jobs != 1 else []
+    jobs = jobs or len(gpus)
+    if gpus and jobs > len(gpus):
+        raise UserError(f"--jobs={jobs} is more than the {len(gpus)} visible GPU(s), and each job takes a whole one.")
+    if jobs > 1:
+        return partial(in_parallel, gpus[:jobs] or [None] * jobs)
+    backend.tune_process()
+    backend.warn_of_unused_gpu()
+    return in_turn
+
+
+class _Progress:
+    def __init__(self, work: list[Work]) -> None:
+        self._total, self._done, self._began = sum(item.all_epochs for item in work), 0.0, time.monotonic()
+
+    def start(self, item: Work) -> None:
+        elapsed = timedelta(seconds=round(time.monotonic() - self._began))
+        so_far = f" ({self._done / self._total:.0%} of the epochs done in {elapsed})" if self._done else ""
+        log.info("%s%s", item.job.title, so_far)
+
+    def end(self, item: Work, succeeded: bool) -> list[Work]:
+        """Returns the work that can now begin."""
+        self._done += item.epochs if succeeded else item.all_epochs
+        return item.then if succeeded else []
+
+
 def in_turn(work: list[Work]) -> None:
-    for item in work:
-        log.info(item.job.title)
-        if item.job.attempt():
-            in_turn(item.then)
+    progress, ready = _Progress(work), list(work)
+    while ready:
+        progress.start(item := ready.pop(0))
+        ready[:0] = progress.end(item, item.job.attempt())
 
 
 def visible_gpus() -> list[str]:
@@ -43,6 +77,8 @@ def _start_worker(gpu: str | None, files: tuple[Path, ...]) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on, as SIGTERM
     show_messages(bars=False)
+    for checked_already in ("vitlt.data", "vitlt.methods.weights"):  # the study has given these warnings
+        logging.getLogger(checked_already).setLevel(logging.ERROR)
     prepare_worker(files)
 
     def die_with_parent() -> None:  # or a killed study's workers would keep its runs locked
@@ -66,12 +102,13 @@ def in_parallel(gpus: list[str | None], work: list[Work]) -> None:
 
     workers = [worker(slot) for slot in range(len(gpus))]
     ready, idle, stopping = list(work), list(range(len(gpus))), False
+    progress = _Progress(work)
     running: dict[Future[bool], tuple[Work, int]] = {}
     with stop_requests() as signals:
         while running or (ready and not signals):
             while ready and idle and not signals:
                 item, slot = ready.pop(0), idle.pop(0)
-                log.info(item.job.title)
+                progress.start(item)
                 running[workers[slot].submit(item.job.attempt)] = item, slot
             if signals and not stopping:
                 stopping = True
@@ -83,10 +120,9 @@ def in_parallel(gpus: list[str | None], work: list[Work]) -> None:
                 if isinstance(future.exception(), BrokenProcessPool) and not signals:
                     item.job.fail("Its process died, perhaps for lack of memory.")
                     workers[slot] = worker(slot)
-                elif future.exception() is None and future.result():
-                    ready[:0] = item.then
                 elif future.exception() and not signals:
                     item.job.fail(f"Its process was stopped: {future.exception()!r}.")
+                ready[:0] = progress.end(item, future.exception() is None and future.result())
     for each in workers:
         each.shutdown()
     if signals:

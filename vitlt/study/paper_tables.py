@@ -2,7 +2,8 @@
 
 from itertools import product
 
-from vitlt.study.tables import Claim, Finding, Table
+from vitlt.runs.claims import Claim, Finding
+from vitlt.study.tables import Table
 
 BETAS = ("0.99", "0.999", "0.9999")
 FAMILIES = ("CNN", "ViT")

@@ -7,11 +7,13 @@ from ml_collections import ConfigDict
 from vitlt.config.models import MODELS
 from vitlt.config.recipes import DEFERRED_START
 from vitlt.methods.phases import phases_of
-from vitlt.study.manifest import StudyDir
+from vitlt.study.planned import Study
 from vitlt.study.tree import Branch, plan_tree, trained_epochs
 
 
-def tree_lines(configs: Mapping[str, ConfigDict], folder: StudyDir) -> Iterator[str]:
+def tree_lines(study: Study) -> Iterator[str]:
+    configs, folder = study.configs, study.folder
+
     def draw(branch: Branch, lead: str, indent: str) -> Iterator[str]:
         epochs, done = configs[branch.runs[0]].epochs, all(folder.run(name).finished for name in branch.runs)
         if branch.until is None:
@@ -27,7 +29,8 @@ def tree_lines(configs: Mapping[str, ConfigDict], folder: StudyDir) -> Iterator[
         yield from draw(root, "", "")
 
 
-def totals(configs: Mapping[str, ConfigDict], folder: StudyDir) -> str:
+def totals(study: Study) -> str:
+    configs, folder = study.configs, study.folder
     roots = plan_tree(configs)
     shared = sum(branch.epochs for root in roots for branch in root.walk())
     # One by one, as the paper trained them: every run has all its epochs, frozen or not.
@@ -37,9 +40,10 @@ def totals(configs: Mapping[str, ConfigDict], folder: StudyDir) -> str:
     disk = sum(_disk_bytes(root, configs, {DEFERRED_START}) for root in roots)
     unknown = " and the checkpoints of your own models" * any(c.model.name not in MODELS for c in configs.values())
     frozen = f" ({stepped:,.0f} of them with anything to train)" if round(stepped) < round(alone) else ""
+    later = f" After these, {len(study.undecided)} cell(s) train their best candidate on all the data."
     return (
         f"{len(configs):,} runs, {done:,} finished. {shared:,.0f} epochs with sharing, {alone:,.0f} without{frozen}. "
-        f"Disk: up to {disk / 1e9:,.2f} GB{unknown}."
+        f"Disk: up to {disk / 1e9:,.2f} GB{unknown}.{later if study.undecided else ''}"
     )
 
 

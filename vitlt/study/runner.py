@@ -1,6 +1,7 @@
 """Runs a study: checks its data, plans what is left to train, and hands the jobs to an executor."""
 
 import logging
+import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,11 +12,12 @@ from ml_collections import ConfigDict
 from vitlt.config.fields import spec_from
 from vitlt.data.load import DataSpec
 from vitlt.errors import UserError, itemise
+from vitlt.methods.weights import warn_of_equal_weights
 from vitlt.runs.folder import locked
 from vitlt.runs.naming import describe
+from vitlt.runs.study_folder import StudyDir
 from vitlt.study.jobs import Job, cached_dataset
-from vitlt.study.load import Study
-from vitlt.study.manifest import StudyDir
+from vitlt.study.planned import Study
 from vitlt.study.tree import Branch, plan_tree
 
 log = logging.getLogger(__name__)
@@ -24,53 +26,65 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Work:
     job: Job
+    epochs: float
     then: list["Work"]
+
+    @property
+    def all_epochs(self) -> float:
+        return self.epochs + sum(item.all_epochs for item in self.then)
 
 
 Executor = Callable[[list[Work]], None]
 
 
-def run_study(study: Study, folder: StudyDir, data_dir: Path, execute: Executor) -> dict[str, str]:
+def run_study(study: Study, data_dir: Path, execute: Executor) -> dict[str, str]:
     """Returns why each failed run failed. Failures from an earlier attempt are tried again."""
+    folder = study.folder
     cached_dataset.cache_clear()
     with locked(folder.path):
         tried: set[str] = set()
-        study.decide(folder)
+        study.decide()
         while True:
-            folder.add_tables(study.tables)
             new = {name: config for name, config in study.configs.items() if name not in tried}
             tried |= set(new)
-            execute(_work(study, _trainable(new, folder, data_dir), folder, data_dir))
-            if not study.decide(folder):
+            trainable, unreadable = _check_data(new, folder, data_dir)
+            folder.add_tables(study.tables)
+            for name in new:
+                folder.set_failure(name, unreadable.get(name))
+            execute(_work(study, {name: new[name] for name in trainable}, data_dir))
+            if not study.decide():
                 break
     return {name: cause for name in study.configs if (cause := folder.failure(name)) and not folder.run(name).finished}
 
 
-def _trainable(configs: dict[str, ConfigDict], folder: StudyDir, data_dir: Path) -> dict[str, ConfigDict]:
-    """The unfinished runs whose data can be read. Reading it here makes a missing data set show at once."""
+def _check_data(configs: dict[str, ConfigDict], folder: StudyDir, data_dir: Path) -> tuple[list[str], dict[str, str]]:
+    """The runs left to train, and why others' data cannot be read. What has been trained must be of today's data."""
     by_data = defaultdict(list)
     for name, config in configs.items():
         by_data[spec_from(DataSpec, config.data)].append(name)
-        folder.set_failure(name, None)
-    left: dict[str, ConfigDict] = {}
+    trainable, unreadable = [], {}
     for spec, names in by_data.items():
-        unfinished = [name for name in names if not folder.run(name).finished]
+        begun = [run for run in map(folder.run, names) if run.started or run.finished]
         try:
-            fingerprint = cached_dataset(spec, data_dir).fingerprint
-        except UserError as error:
-            for name in unfinished:
-                folder.set_failure(name, str(error))
-            if unfinished:
-                log.error("%d runs cannot start: %s", len(unfinished), error)
+            dataset = cached_dataset(spec, data_dir)
+        except (UserError, OSError) as error:
+            if begun:
+                raise UserError(
+                    f"{error}\nWithout their data, this study's earlier runs cannot be checked. Give the --data_dir "
+                    f"that they had, or see them as they are with `vitlt report {shlex.quote(str(folder.path))}`."
+                ) from None
+            log.error("%d runs cannot start: %s", len(names), error)
+            unreadable |= dict.fromkeys(names, str(error))
             continue
-        started = (name for name in names if folder.run(name).started)
-        if stale := [name for name in started if folder.run(name).record().data.fingerprint != fingerprint]:
+        if stale := [run.path.name for run in begun if run.record().data.fingerprint != dataset.fingerprint]:
             raise UserError(itemise("The data has changed since these runs began. Use another --workdir", stale, 5))
-        left |= {name: configs[name] for name in unfinished}
-    return left
+        for name in names:  # here, since nobody reads the log of a Slurm job that went well
+            warn_of_equal_weights(configs[name], dataset.counts())
+        trainable += (name for name in names if not folder.run(name).finished)
+    return trainable, unreadable
 
 
-def _work(study: Study, configs: dict[str, ConfigDict], folder: StudyDir, data_dir: Path) -> list[Work]:
+def _work(study: Study, configs: dict[str, ConfigDict], data_dir: Path) -> list[Work]:
     roots = plan_tree(configs)
     branches = [branch for root in roots for branch in root.walk()]
     numbers = {branch: number for number, branch in enumerate(branches, 1)}
@@ -82,7 +96,7 @@ def _work(study: Study, configs: dict[str, ConfigDict], folder: StudyDir, data_d
             what = describe(config) if branch.until is None else f"trunk of {len(branch.runs)} runs, seed {config.seed}"
             title = f"[{numbers[branch]}/{len(numbers)}] {what}"
             job = Job(
-                folder.path.absolute(),
+                study.folder.path.absolute(),
                 tuple(study.files),
                 data_dir,
                 branch.runs,
@@ -91,6 +105,6 @@ def _work(study: Study, configs: dict[str, ConfigDict], folder: StudyDir, data_d
                 own,
                 title,
             )
-            yield Work(job, list(work(branch.children, own)))
+            yield Work(job, branch.epochs, list(work(branch.children, own)))
 
     return list(work(tuple(roots), ()))

@@ -10,7 +10,6 @@ from typing import Any
 
 import submitit
 
-from vitlt.config.words import split_words
 from vitlt.errors import Interrupted, UserError
 from vitlt.study.jobs import Job, prepare_worker
 from vitlt.study.runner import Work
@@ -19,14 +18,6 @@ from vitlt.system.progress import show_messages
 
 log = logging.getLogger(__name__)
 
-_DEFAULTS: dict[str, Any] = {
-    "cluster": "slurm",
-    "name": "vitlt",
-    "gpus_per_node": 1,
-    "cpus_per_task": 8,
-    "timeout_min": 24 * 60,
-}
-_GENERAL = (*_DEFAULTS, "mem_gb")
 _MOST_TIMEOUTS = 100
 
 
@@ -46,17 +37,6 @@ class ClusterJob(submitit.helpers.Checkpointable):
                 if self.job.attempt():
                     return
                 raise RuntimeError(f"{self.job.runs[0]} failed; the study's report says why.")
-
-
-def parse_options(text: str) -> dict[str, Any]:
-    """`partition=gpu,timeout_min=240` as submitit's parameters. `cluster=local` tries the jobs on this machine."""
-    options: dict[str, Any] = {}
-    for word in split_words(text):
-        name, equals, value = word.partition("=")
-        if not equals:
-            raise UserError(f"--slurm takes settings such as partition=gpu,timeout_min=240, not '{word}'.")
-        options[name if name in _GENERAL else f"slurm_{name}"] = int(value) if value.isdecimal() else value
-    return options
 
 
 def submit(options: dict[str, Any], work: list[Work]) -> None:
@@ -108,7 +88,7 @@ def _submit_tree(options: dict[str, Any], item: Work, parent: submitit.Job[None]
 
 def _executor(options: dict[str, Any], logs: Path, parent: submitit.Job[None] | None) -> submitit.AutoExecutor:
     """One for each job, since an executor never forgets a dependency."""
-    parameters: dict[str, Any] = _DEFAULTS | ({"gpus_per_node": 0} if _is_local(options) else {}) | options
+    parameters = dict(options)
     executor = submitit.AutoExecutor(logs, str(parameters.pop("cluster")), slurm_max_num_timeout=_MOST_TIMEOUTS)
     if parent:
         parameters["slurm_dependency"] = f"afterok:{parent.job_id}"

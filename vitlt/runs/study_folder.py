@@ -4,8 +4,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ml_collections import ConfigDict
+
+from vitlt.errors import UserError
+from vitlt.runs.claims import Claim, Finding
 from vitlt.runs.folder import FORMAT_VERSION, RunDir, read_versioned, require_empty, write_json
-from vitlt.study.tables import Claim, Finding
+from vitlt.runs.naming import folder_name
 from vitlt.system.paths import write_whole
 
 
@@ -29,12 +33,17 @@ class TableRecord:
     cells: list[CellRecord]
     departures: list[str]  # from the paper's setting
     findings: list[Finding]
+    metrics: list[str] = field(default_factory=lambda: ["accuracy"])
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.title, self.words
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "TableRecord":
         cells = [CellRecord(**cell) for cell in saved["cells"]]
         findings = [Finding(f["text"], [Claim(**claim) for claim in f["claims"]]) for f in saved["findings"]]
-        return cls(saved["title"], saved["words"], cells, saved["departures"], findings)
+        return cls(**saved | {"cells": cells, "findings": findings})
 
 
 class StudyDir:
@@ -48,19 +57,25 @@ class StudyDir:
     def run(self, name: str) -> RunDir:
         return RunDir(self.path / "runs" / name)
 
+    def name_of(self, config: ConfigDict) -> str:
+        return folder_name(config, within=self.path / "runs")
+
     def all_runs(self) -> list[RunDir]:
         return [RunDir(path) for path in sorted(self.path.glob("runs/*"))]
 
     def tables(self) -> list[TableRecord]:
-        saved = read_versioned(self.path / "study.json", "Restore it from a copy, or delete it and repeat the study.")
-        return [TableRecord.from_json(table) for table in saved["tables"]]
+        path, cure = self.path / "study.json", "Restore it from a copy, or delete it and repeat the study."
+        try:
+            return [TableRecord.from_json(table) for table in read_versioned(path, cure)["tables"]]
+        except (KeyError, TypeError):
+            raise UserError(f"{path} is damaged. {cure}") from None
 
     def add_tables(self, tables: list[TableRecord]) -> None:
         """Earlier studies' tables stay, unless one of these has the same title and words."""
         if not self.started:
             lost_manifest = any(run.started for run in self.all_runs())
             require_empty(self.path, besides=("runs", "failures", "report", "slurm") if lost_manifest else ())
-        known = {(table.title, table.words): table for table in [*(self.tables() if self.started else []), *tables]}
+        known = {table.key: table for table in [*(self.tables() if self.started else []), *tables]}
         write_json(
             self.path / "study.json", {"format_version": FORMAT_VERSION, "tables": list(map(asdict, known.values()))}
         )
