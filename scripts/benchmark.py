@@ -13,6 +13,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -46,6 +49,7 @@ class Side:
         )
         self.ask("first_step")
         self.seconds_to_first_step = time.monotonic() - began
+        self.ask("warm_up")
 
     def ask(self, request: str, *values: Any) -> Any:
         assert self.process.stdin and self.process.stdout
@@ -56,26 +60,33 @@ class Side:
         self.process.communicate()
 
 
-def measure(case: str, arguments: argparse.Namespace) -> dict[str, Any]:
-    spec = CASES[case][0]
-    with tempfile.TemporaryDirectory() as cache:
-        cold = Side("vitlt", spec, arguments, cache)
-        cold.close()
-        sides = {name: Side(name, spec, arguments, cache) for name in ("vitlt", *arguments.peers)}
-        found = sides["vitlt"].ask("describe") | {"cold_start": cold.seconds_to_first_step}
-        found["start"] = {name: side.seconds_to_first_step for name, side in sides.items()}
-        for task in TASKS:
-            found[task] = {name: [] for name in sides}
-            for _ in range(arguments.repeats):
-                for name, side in sides.items():
-                    found[task][name].append(side.ask("images_per_second", task, arguments.seconds))
-        found["peak_gb"] = {name: side.ask("peak_bytes") / 1e9 for name, side in sides.items()}
-        found["augmentation_share"] = sides["vitlt"].ask("augmentation_seconds") * median(found["train"]["vitlt"])
-        found["matrix_gflops"] = sides["vitlt"].ask("matrix_gflops")
-        if arguments.trace:
-            sides["vitlt"].ask("trace", str(arguments.trace / case))
-        for side in sides.values():
-            side.close()
+def start_sides(case: str, arguments: argparse.Namespace, cache: str) -> dict[str, Side]:
+    """With `--together` they start at once. Otherwise vitlt starts twice, so that its second start is cached."""
+    names, start = ("vitlt", *arguments.peers), partial(Side, spec=CASES[case][0], arguments=arguments, cache=cache)
+    if arguments.together:
+        with ThreadPoolExecutor(len(names)) as pool:
+            return dict(zip(names, pool.map(start, names), strict=True))
+    cold = start("vitlt")
+    cold.close()
+    return {"cold": cold} | {name: start(name) for name in names}
+
+
+def measure(case: str, sides: dict[str, Side], arguments: argparse.Namespace) -> dict[str, Any]:
+    starts = {name: side.seconds_to_first_step for name, side in sides.items()}
+    sides.pop("cold", None)
+    found = sides["vitlt"].ask("describe") | {"start": {} if arguments.together else starts}
+    for task in TASKS:
+        found[task] = {name: [] for name in sides}
+        for _ in range(arguments.repeats):
+            for name, side in sides.items():
+                found[task][name].append(side.ask("images_per_second", task, arguments.seconds))
+    found["peak_gb"] = {name: side.ask("peak_bytes") / 1e9 for name, side in sides.items()}
+    found["augmentation_share"] = sides["vitlt"].ask("augmentation_seconds") * median(found["train"]["vitlt"])
+    found["matrix_gflops"] = sides["vitlt"].ask("matrix_gflops")
+    if arguments.trace:
+        sides["vitlt"].ask("trace", str(arguments.trace / case))
+    for side in sides.values():
+        side.close()
     return found
 
 
@@ -95,9 +106,9 @@ def print_tables(results: dict[str, Any]) -> None:
     print("\n| case | augmentation | first step, cold | cached | peak GB |", *(f"{p}: first step, GB |" for p in peers))
     print("| --- " * (5 + len(peers)) + "|")
     for case, found in results.items():
-        start, memory = found["start"], found["peak_gb"]
-        ours = f"{found['cold_start']:.0f} s | {start['vitlt']:.0f} s | {memory['vitlt']:.1f}"
-        theirs = [f"{start[peer]:.0f} s, {memory[peer]:.1f} |" for peer in peers]
+        start = defaultdict(lambda: "-", {name: f"{seconds:.0f} s" for name, seconds in found["start"].items()})
+        ours = f"{start['cold']} | {start['vitlt']} | {found['peak_gb']['vitlt']:.1f}"
+        theirs = [f"{start[peer]}, {found['peak_gb'][peer]:.1f} |" for peer in peers]
         print(f"| {case} | {found['augmentation_share']:.1%} | {ours} |", *theirs)
 
 
@@ -108,13 +119,17 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=4.0, help="the least that each timing lasts")
     parser.add_argument("--torch_python", default=sys.executable, help="if PyTorch is in another environment")
+    parser.add_argument("--together", action="store_true", help="start every side at once, and leave start-up untimed")
     parser.add_argument("--trace", type=Path, help="write a profiler trace of vitlt's step for each case here")
     parser.add_argument("--json", type=Path, help="keep the timings here, and skip the cases that it already has")
     arguments = parser.parse_args()
     results = json.loads(arguments.json.read_text()) if arguments.json and arguments.json.exists() else {}
-    for case in arguments.cases:
-        if case not in results:
-            results[case] = measure(case, arguments)
+    cases = [case for case in arguments.cases if case not in results]
+    with tempfile.TemporaryDirectory() as cache, ThreadPoolExecutor(len(CASES)) as pool:
+        start = partial(start_sides, arguments=arguments, cache=cache)
+        started = list(pool.map(start, cases)) if arguments.together else map(start, cases)
+        for case, sides in zip(cases, started, strict=True):
+            results[case] = measure(case, sides, arguments)
             print(f"Timed {case}.", file=sys.stderr)
             if arguments.json:
                 arguments.json.write_text(json.dumps(results, indent=1) + "\n")

@@ -16,7 +16,6 @@ class Contender:
         self.on_cpu, self.config = on_cpu, load_config(spec)
         if on_cpu and self.config.input.size == 224:
             self.config.batch_size = _CPU_BATCH_AT_224
-        self._warm = {"train"}
         # ImageNet's cases start from decoded images; `benchmark_input.py` times the decoding.
         side, self.classes = (32, 10) if self.config.data.source == "cifar10" else (256, 1000)
         count = 12_288 if side == 32 else 1024 if on_cpu else 4096
@@ -40,12 +39,16 @@ class Contender:
         self.train()
         self.wait()
 
+    def warm_up(self) -> None:
+        """PyTorch records its CUDA graphs over the first few calls."""
+        for _ in range(1 if self.on_cpu else 4):
+            self.evaluate()
+        for _ in range(0 if self.on_cpu else 4):
+            self.train()
+        self.wait()
+
     def images_per_second(self, task: str, seconds: float) -> float:
         work: Callable[[], int] = getattr(self, task)
-        if task not in self._warm:
-            self._warm.add(task)
-            work()
-        self.wait()
         began, images = time.perf_counter(), 0
         while time.perf_counter() - began < seconds:
             images += work()
