@@ -14,6 +14,7 @@ class Vit:
     heads: int
     mlp_ratio: int = 4
     patch: int = 16
+    layer_scale: float | None = None  # what each branch's learnt gain starts at, if it has one
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,27 @@ class ModelRecord:
     pretrained: Pretrained | None = None
 
 
+@dataclass(frozen=True)
+class ModelSpec:
+    """A model by name, and the ways in which one use of it departs from its record."""
+
+    name: str
+    patch: int = 16
+    drop_path: float = 0.0
+    stem: str = "patch"
+    pool: str = "token"
+    head: str = "linear"
+    pretrained: str | None = None
+    depths: tuple[int, ...] = ()  # blocks, or a ResNet's stages, whose statistics the head reads in place of `pool`
+
+
 MODELS = {
     "resnet32": ModelRecord(ResNet("basic", (5, 5, 5)), "resnet32", 0.48),
     "resnet50": ModelRecord(
         ResNet("bottleneck", (3, 4, 6, 3)), "resnet50", 25.6, "resnet50", Pretrained("timm/resnet50.a1_in1k", 0.95)
+    ),
+    "resnet152": ModelRecord(
+        ResNet("bottleneck", (3, 8, 36, 3)), "resnet50", 60.2, "resnet152", Pretrained("timm/resnet152.tv_in1k", 0.875)
     ),
     "deit_t": ModelRecord(
         Vit(192, 12, 3), "deit_t", 5.6, "deit_tiny_patch16_224", Pretrained("timm/deit_tiny_patch16_224.fb_in1k", 0.9)
@@ -60,6 +78,27 @@ MODELS = {
         22.1,
         "deit_small_patch16_224",
         Pretrained("timm/deit_small_patch16_224.fb_in1k", 0.9),
+    ),
+    "vit_s_in21k": ModelRecord(
+        Vit(384, 12, 6),
+        "deit_t",
+        22.1,
+        "vit_small_patch16_224",
+        Pretrained("timm/vit_small_patch16_224.augreg_in21k", 0.9, mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5)),
+    ),
+    "dinov2_s": ModelRecord(
+        Vit(384, 12, 6, patch=14, layer_scale=1e-5),
+        "deit_t",
+        22.1,
+        "vit_small_patch14_dinov2",
+        Pretrained("timm/vit_small_patch14_dinov2.lvd142m", 1.0),
+    ),
+    "dinov2_b": ModelRecord(
+        Vit(768, 12, 12, patch=14, layer_scale=1e-5),
+        "deit_t",
+        86.5,
+        "vit_base_patch14_dinov2",
+        Pretrained("timm/vit_base_patch14_dinov2.lvd142m", 1.0),
     ),
     "vit_xs": ModelRecord(Vit(128, 6, 4, mlp_ratio=2, patch=4), "vit_xs", 0.85, "vit_tiny_patch16_224"),
     "quicknet": ModelRecord(QuickNet((32, 96, 96)), "quicknet", 0.31),

@@ -1,6 +1,5 @@
 """The models, by name."""
 
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -8,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from vitlt.config import registry
-from vitlt.config.models import MODELS, QuickNet, ResNet, Vit
+from vitlt.config.models import MODELS, ModelSpec, QuickNet, ResNet, Vit
 from vitlt.errors import UserError
 from vitlt.models import kernels, layers, resnet, vit
 from vitlt.models.classifier import Classifier
@@ -17,23 +16,12 @@ from vitlt.models.quicknet import quicknet
 Variables = dict[str, Any]  # "params" and "batch_stats", each by component
 
 
-@dataclass(frozen=True)
-class ModelSpec:
-    name: str
-    patch: int = 16
-    drop_path: float = 0.0
-    stem: str = "patch"
-    pool: str = "token"
-    head: str = "linear"
-    pretrained: str | None = None
-
-
 def build_model(spec: ModelSpec, classes: int, *, half: bool = False, remat: bool = False) -> Classifier:
     match MODELS[spec.name].shape if spec.name in MODELS else None:
         case Vit() as shape:
             model = Classifier(
                 vit.PatchEmbed(shape.width, spec.patch, spec.stem, half),
-                vit.Encoder(shape.depth, shape.heads, shape.mlp_ratio, spec.drop_path, spec.pool, half),
+                vit.Encoder(shape.depth, shape.heads, shape.mlp_ratio, spec.drop_path, spec.pool, half, shape.layer_scale),
                 layers.Dense(classes),
             )
         case ResNet("basic", depths):
@@ -57,6 +45,7 @@ def build_model(spec: ModelSpec, classes: int, *, half: bool = False, remat: boo
                 f"The model '{spec.name}' is defined by a config file, and loading a run never runs code. "
                 "Name that file with --code, or import it first."
             )
+    model = model.clone(depths=spec.depths) if spec.depths else model
     return model.clone(head=layers.CosineHead(classes)) if spec.head == "cosine" else model
 
 

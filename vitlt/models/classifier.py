@@ -7,17 +7,26 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Key
 
+from vitlt.models.pooling import summarise
+
 
 class Classifier(nn.Module):
     """`embed(images, training)`, then `backbone(x, training, keys)`, then `head(features)`.
 
     `training` names the components that use and update batch statistics. `keys` has a random key for each
     image, so drop path is the same however a batch is split; it is None in evaluation.
+
+    With `depths` the features are statistics of those blocks' outputs, and the backbone's own pooling is not used.
     """
 
     embed: nn.Module
     backbone: nn.Module
     head: nn.Module
+    depths: tuple[int, ...] = ()
+
+    def maps(self, images: Float[Array, "batch h w 3"], span: range) -> list[Array]:
+        """The tokens after each of a span of blocks, or the feature maps after each of a ResNet's stages."""
+        return self.backbone.through(self.embed(images, False), range(span.stop))[span.start :]
 
     def features(
         self,
@@ -26,6 +35,9 @@ class Classifier(nn.Module):
         keys: Key[Array, " batch"] | None = None,
     ) -> Float[Array, "batch width"]:
         x = self.embed(images, "embed" in training)
+        if self.depths:
+            maps = self.backbone.through(x, range(max(self.depths) + 1), "backbone" in training, keys)
+            return jnp.concatenate([summarise(*self.backbone.readout(maps[depth])) for depth in self.depths], 1)
         return self.backbone(x, "backbone" in training, keys).astype(jnp.float32)
 
     def __call__(

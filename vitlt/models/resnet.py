@@ -1,6 +1,7 @@
-"""ResNet-32 for CIFAR as in Cao et al. (2019), and ResNet-50 as in torchvision (He et al., 2016)."""
+"""ResNet-32 for CIFAR as in Cao et al. (2019), and the deeper ones as in torchvision (He et al., 2016)."""
 
 from functools import partial
+from typing import ClassVar
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -27,6 +28,8 @@ class ImageNetStem(nn.Module):
 
 
 class BasicBlock(nn.Module):
+    first_width: ClassVar[int] = 16
+
     width: int
     stride: int
     half: bool
@@ -43,6 +46,8 @@ class BasicBlock(nn.Module):
 
 
 class Bottleneck(nn.Module):
+    first_width: ClassVar[int] = 64
+
     width: int
     stride: int
     half: bool
@@ -66,12 +71,21 @@ class Stages(nn.Module):
     remat: bool
     half: bool
 
-    @nn.compact
     def __call__(self, x: Array, training: bool, keys: Array | None) -> Array:
+        return self.through(x, range(len(self.depths)), training)[-1].mean((1, 2), dtype=jnp.float32)
+
+    @nn.compact
+    def through(self, x: Array, span: range, training: bool = False, keys: Array | None = None) -> list[Array]:
+        """The feature maps after each stage of `span`, from those that enter its first."""
         block = nn.remat(self.block, static_argnums=(2,)) if self.remat else self.block
-        width = x.shape[-1]
-        for stage, depth in enumerate(self.depths):
-            for i in range(depth):
+        maps = []
+        for stage in span:
+            for i in range(self.depths[stage]):
                 stride = 2 if stage > 0 and i == 0 else 1
-                x = block(width * 2**stage, stride, self.half, name=f"layer{stage + 1}_{i}")(x, training)
-        return x.mean((1, 2), dtype=jnp.float32)
+                x = block(self.block.first_width * 2**stage, stride, self.half, name=f"layer{stage + 1}_{i}")(x, training)
+            maps.append(x)
+        return maps
+
+    def readout(self, maps: Array) -> tuple[None, Array]:
+        """No class token, and a row for each position."""
+        return None, maps.reshape(maps.shape[0], -1, maps.shape[-1]).astype(jnp.float32)

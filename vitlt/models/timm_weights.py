@@ -11,7 +11,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from PIL import Image
 
 from vitlt.config.models import vit_shape
-from vitlt.errors import UserError
+from vitlt.errors import UserError, itemise
 from vitlt.models import Variables
 
 _LEAVES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
@@ -42,7 +42,13 @@ def to_timm(variables: Variables, model: str) -> dict[str, np.ndarray]:
 
 
 def from_timm(tensors: Mapping[str, np.ndarray], like: Variables, model: str, *, with_head: bool) -> Variables:
-    """`like` with its values replaced. Positions are resized when the resolution differs."""
+    """`like` with its values replaced. Positions are resized when the resolution differs.
+
+    `with_head` takes the weights' head too, if they have one for as many classes. Every other tensor must be used.
+    """
+    head = "head." if vit_shape(model) else "fc."
+    with_head = with_head and np.shape(tensors.get(f"{head}bias")) == like["params"]["head"]["bias"].shape
+    unused = {name for name in tensors if not name.startswith(head) and not name.endswith(".num_batches_tracked")}
     loaded = flatten_dict(like, keep_empty_nodes=True)
     for path, target in flatten_dict(like).items():
         if path[1] == "head" and not with_head:
@@ -63,6 +69,9 @@ def from_timm(tensors: Mapping[str, np.ndarray], like: Variables, model: str, *,
                 f"The weights' '{name}' has shape {value.shape}, not {model}'s {target.shape}. Check the model word."
             )
         loaded[path] = value
+        unused.discard(name)
+    if unused:
+        raise UserError(itemise(f"{model} has no use for these weights; check the model word", sorted(unused), 5))
     return unflatten_dict(loaded)
 
 
@@ -70,7 +79,7 @@ def _resize_positions(positions: np.ndarray, side: int) -> np.ndarray:
     """Pillow's bicubic filter is the antialiased one that timm uses."""
     old = math.isqrt(positions.shape[1] - 1)
     if old**2 + 1 != positions.shape[1]:
-        raise UserError("The weights have a distillation token, which vitlt's DeiT lacks. Use undistilled ones.")
+        raise UserError("The weights have a distillation token, which vitlt's ViTs lack. Use undistilled ones.")
     planes = positions[0, 1:].T.reshape(-1, old, old)
     resized = np.array([Image.fromarray(plane).resize((side, side), Image.Resampling.BICUBIC) for plane in planes])
     return np.concatenate([positions[:, :1], resized.reshape(len(planes), -1).T[None]], axis=1)
@@ -94,13 +103,15 @@ def read_weights(source: str) -> dict[str, np.ndarray]:
 def _download(repository: str) -> Path:
     import huggingface_hub  # slow to import
 
-    cached = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
     try:
+        cached = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
         return Path(
             cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(repository, "model.safetensors")
         )
+    except huggingface_hub.errors.HFValidationError:
+        raise UserError(f"{repository} is neither a file nor a Hugging Face name, such as timm/resnet50.a1_in1k.") from None
     except Exception as error:  # the hub and its HTTP client raise many kinds
         raise UserError(
             f"Cannot fetch {repository} from Hugging Face ({type(error).__name__}). Check the name and the connection, "
-            "or give a local file with --config.model.pretrained=FILE."
+            "or give a local file with --config.model.pretrained=FILE (for `vitlt fit`, --weights)."
         ) from None

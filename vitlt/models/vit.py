@@ -1,4 +1,4 @@
-"""DeiT (Touvron et al., 2021): a pre-norm vision transformer with a class token, under timm's names."""
+"""A pre-norm vision transformer with a class token, as in DeiT and DINOv2, under timm's names."""
 
 import flax.linen as nn
 import jax
@@ -65,17 +65,29 @@ class Mlp(nn.Module):
         return Dense(x.shape[-1], self.half, name="fc2")(kernels.gelu(hidden))
 
 
+class LayerScale(nn.Module):
+    initial: float | None
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        if self.initial is None:
+            return x
+        return x * self.param("gamma", nn.initializers.constant(self.initial), x.shape[-1:])
+
+
 class Block(nn.Module):
     heads: int
     mlp_ratio: int
     half: bool
+    layer_scale: float | None = None
 
     @nn.compact
     def __call__(self, x: Array, path_scales: Float[Array, "2 batch 1 1"], queries: int) -> Array:
         """The block's output for the first `queries` tokens."""
         attended = Attention(self.heads, self.half, name="attn")(layer_norm(x, "norm1"), queries)
-        x = x[:, :queries] + path_scales[0] * attended
-        return x + path_scales[1] * Mlp(self.mlp_ratio, self.half, name="mlp")(layer_norm(x, "norm2"))
+        x = x[:, :queries] + path_scales[0] * LayerScale(self.layer_scale, name="ls1")(attended)
+        mixed = Mlp(self.mlp_ratio, self.half, name="mlp")(layer_norm(x, "norm2"))
+        return x + path_scales[1] * LayerScale(self.layer_scale, name="ls2")(mixed)
 
 
 class Encoder(nn.Module):
@@ -85,15 +97,33 @@ class Encoder(nn.Module):
     drop_path: float
     pool: str
     half: bool
+    layer_scale: float | None = None
+
+    def __call__(self, x: Array, training: bool, keys: Array | None) -> Float[Array, "batch width"]:
+        # When the head reads the class token alone, the last block computes no other.
+        last = self.through(x, range(self.depth), training, keys, token_only=self.pool == "token")[-1]
+        return self.normed(last.mean(1))
 
     @nn.compact
-    def __call__(self, x: Array, training: bool, keys: Array | None) -> Float[Array, "batch width"]:
-        scales = path_scales(keys, self.depth, self.drop_path)
-        for i in range(self.depth):
-            # When the head reads the class token alone, the last block computes no other.
-            queries = 1 if i == self.depth - 1 and self.pool == "token" else x.shape[1]
-            x = Block(self.heads, self.mlp_ratio, self.half, name=f"blocks_{i}")(x, scales[i], queries)
-        return layer_norm(x.mean(1), "norm")
+    def through(
+        self, x: Array, span: range, training: bool = False, keys: Array | None = None, token_only: bool = False
+    ) -> list[Float[Array, "batch tokens width"]]:
+        """The tokens after each block of `span`, from those that enter its first."""
+        scales, tokens = path_scales(keys, self.depth, self.drop_path), []
+        for i in span:
+            queries = 1 if token_only and i == span[-1] else x.shape[1]
+            x = Block(self.heads, self.mlp_ratio, self.half, self.layer_scale, name=f"blocks_{i}")(x, scales[i], queries)
+            tokens.append(x)
+        return tokens
+
+    @nn.compact
+    def normed(self, x: Array) -> Array:
+        return layer_norm(x, "norm")
+
+    def readout(self, tokens: Array) -> tuple[Array, Array]:
+        """The class token and the patch tokens, after the final norm."""
+        tokens = self.normed(tokens)
+        return tokens[:, 0], tokens[:, 1:]
 
 
 def path_scales(keys: Array | None, depth: int, drop_path: float) -> Float[Array, "depth 2 batch 1 1"]:

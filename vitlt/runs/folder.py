@@ -1,9 +1,10 @@
 """The run folder: its files, their formats and its lock. `docs/runs.md` describes them for users."""
 
 import json
+import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -16,7 +17,7 @@ from vitlt.errors import UserError, itemise
 from vitlt.runs.identity import differences, settings
 from vitlt.system.paths import make_own_folder, read_arrays, write_arrays, write_whole
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Row = dict[str, Any]
 REMAKE = "Restore it from a copy, or delete the run's result.json and repeat the command that trained it."
 
@@ -29,6 +30,7 @@ class DataRecord:
     loading: str  # "device" or "stream"
     skipped: dict[str, str]
     tail_counts: list[int] | None = None
+    pixel_range: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Record:
     ingredients: dict[str, str]
     data: DataRecord
     steps_per_epoch: int
+    format_version: int = FORMAT_VERSION
 
     def differences_from(self, other: "Record") -> list[str]:
         ours, theirs = settings(self.config), settings(other.config)
@@ -60,6 +63,15 @@ class _Saved(dict[str, Any]):
         raise UserError(self.damaged)
 
 
+def is_there(path: Path) -> bool:
+    """`Path.exists` also says no when it cannot tell, as on a stale network mount, and work would be done again."""
+    try:
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
 def read_json(path: Path, cure: str = "Restore it from a copy, or delete it to have it made again.") -> Row:
     damaged = f"{path} is damaged. {cure}"
     try:
@@ -71,7 +83,7 @@ def read_json(path: Path, cure: str = "Restore it from a copy, or delete it to h
 def read_versioned(path: Path, cure: str) -> Row:
     saved = read_json(path, cure)
     version = saved.get("format_version")
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         cause = "was written by a newer vitlt. Upgrade" if version else "was not written by vitlt. Use another folder"
         raise UserError(f"{path} {cause}.")
     return saved
@@ -110,21 +122,22 @@ class RunDir:
 
     @property
     def started(self) -> bool:
-        return (self.path / "config.json").is_file()
+        return is_there(self.path / "config.json")
 
     @property
     def finished(self) -> bool:
-        return (self.path / "result.json").is_file()
+        return is_there(self.path / "result.json")
 
     def record(self) -> Record:
         if not self.started:
             raise UserError(f"{self.path} is not a run folder: it has no config.json.")
         saved = read_versioned(self.path / "config.json", "Restore it from a copy, or train again in a new folder.")
-        return Record(
-            from_json(saved["config"]), saved["ingredients"], DataRecord(**saved["data"]), saved["steps_per_epoch"]
-        )
+        data = DataRecord(**saved["data"])
+        data = replace(data, pixel_range=data.pixel_range and (data.pixel_range[0], data.pixel_range[1]))
+        config = from_json(saved["config"])
+        return Record(config, saved["ingredients"], data, saved["steps_per_epoch"], saved["format_version"])
 
-    def claim(self, record: Record, train_digests: np.ndarray | None = None) -> None:
+    def claim(self, record: Record) -> None:
         """Makes this the folder of the run that `record` describes, unless it holds anything else."""
         if self.started:
             if found := record.differences_from(self.record()):
@@ -134,21 +147,20 @@ class RunDir:
         else:
             require_empty(self.path)
             saved = vars(record) | {"config": record.config.to_dict(), "data": asdict(record.data)}
-            write_json(self.path / "config.json", {"format_version": FORMAT_VERSION} | saved)
-        if train_digests is not None and not (self.finished and (self.path / "trained_on.npz").exists()):
-            write_arrays(self.path / "trained_on.npz", {"digests": train_digests})
+            write_json(self.path / "config.json", saved)
 
     def train_digests(self) -> np.ndarray:
-        """Of the files that the run trained on, so that a later evaluation can leave them out."""
+        """Of the files that a run of format 1 trained on."""
         return read_arrays(self.path / "trained_on.npz", REMAKE)["digests"]
 
     def checkpoint_steps(self) -> list[int]:
-        return sorted(int(entry.name) for entry in self.checkpoints.glob("*") if entry.name.isdecimal())
+        names = os.listdir(self.checkpoints) if is_there(self.checkpoints) else []
+        return sorted(int(name) for name in names if name.isdecimal())
 
     def metrics(self, until_step: float = np.inf) -> list[Row]:
         path = self.path / "metrics.jsonl"
         # What follows the last newline is a line that a kill cut short.
-        lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+        lines = path.read_bytes().split(b"\n")[:-1] if is_there(path) else []
         try:
             return [row for row in map(json.loads, lines) if row["step"] <= until_step]
         except (ValueError, KeyError, TypeError):
