@@ -12,12 +12,13 @@ import vitlt
 from vitlt.config import load_config
 from vitlt.config.models import pretrained_models
 from vitlt.errors import UserError
+from vitlt.inference import evaluate
 from vitlt.inference.export import export
 from vitlt.inference.model import Model
 from vitlt.models import ModelSpec, build_model, variable_shapes
 from vitlt.models.timm_weights import from_timm, read_weights
 from vitlt.runs.folder import DataRecord, Record, RunDir
-from vitlt.runs.trained import Trained
+from vitlt.runs.trained import trained_from
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +58,7 @@ def test_a_correction_applies_without_training_and_never_twice(plain_run, photo_
 
 def test_the_equal_size_control_is_scored_by_the_groups_of_its_long_tail(tmp_path, plain_run):
     run, sizes = train_tiny("ce,equal_size", tmp_path / "run"), np.array(plain_run.result()["train_counts"])
-    for scores in (run.result(), vitlt.load(run.path).evaluate_on_own_test_set()):
+    for scores in (run.result(), evaluate(run.path).scores):
         recall = np.array(scores["per_class"])
         assert [scores["many"], scores["few"]] == pytest.approx([recall[sizes > 100].mean(), recall[sizes < 20].mean()])
         assert scores["group_sizes"] == plain_run.result()["group_sizes"]
@@ -65,7 +66,7 @@ def test_the_equal_size_control_is_scored_by_the_groups_of_its_long_tail(tmp_pat
 
 
 def test_a_finished_run_never_loads_an_earlier_checkpoint(tmp_path, photo_run):
-    copy = RunDir(shutil.copytree(photo_run.path, tmp_path / "run"))
+    copy = RunDir(shutil.copytree(photo_run.path, tmp_path / "run", ignore=shutil.ignore_patterns("model.*")))
     shutil.rmtree(copy.checkpoints / str(copy.checkpoint_steps()[-1]))
     with pytest.raises(UserError, match="damaged or missing"):
         vitlt.load(copy.path)
@@ -90,13 +91,13 @@ def test_evaluate_leaves_out_what_the_run_trained_on(tmp_path, photo_run, photos
             photo_run.result()["test_counts"],
             photo_run.result()["per_class"],
         )
-    scores = vitlt.load(photo_run.path).evaluate(write_photos(tmp_path / "one", {"a_b&c": 4}, seed=5))
+    scores = evaluate(photo_run.path, write_photos(tmp_path / "one", {"a_b&c": 4}, seed=5)).scores
     assert scores["test_counts"] == [0, 0, 4]
     assert "does not know" in cli("evaluate", photo_run.path, write_photos(tmp_path / "other", {"cow": 1}), status=1)
 
 
 def test_evaluate_refuses_a_run_that_has_lost_the_list_of_its_training_files(tmp_path, photo_run, photos, cli):
-    copy = shutil.copytree(photo_run.path, tmp_path / "run", ignore=shutil.ignore_patterns("trained_on.npz"))
+    copy = shutil.copytree(photo_run.path, tmp_path / "run", ignore=shutil.ignore_patterns("trained_on.npz", "model.*"))
     assert "trained_on.npz is damaged or missing" in cli("evaluate", copy, photos, status=1)
 
 
@@ -104,15 +105,18 @@ def untrained(spec, variables=None, classes=3):
     """A model with random weights, as if a run had left it."""
     config = load_config(f"cifar10_lt:{spec}")
     record = Record(config, {}, DataRecord("", list(map(str, range(classes))), [1] * classes, "device", {}), 1)
-    variables = variables or random_variables(Trained(record, {}).model(), config.input.size)
-    return Model(RunDir(""), Trained(record, variables))
+    variables = variables or random_variables(trained_from(record, {}).members[0].model(classes), config.input.size)
+    return Model(trained_from(record, variables))
 
 
 @pytest.mark.parametrize("spec", ["vit_xs,input.size=16,model.stem=conv", "resnet32,input.size=8"])
 def test_the_jax_artefact_takes_any_batch_size(tmp_path, spec):
     model = untrained(f"{spec},precision=float32")
     export(model.trained, tmp_path / "model.jaxexport")
-    artefact, size = jax.export.deserialize((tmp_path / "model.jaxexport").read_bytes()), model.trained.inputs.size
+    artefact, size = (
+        jax.export.deserialize((tmp_path / "model.jaxexport").read_bytes()),
+        model.trained.members[0].inputs.size,
+    )
     images = np.random.RandomState(0).randint(0, 256, (3, size, size, 3), np.uint8)
     for count in (1, 3):
         np.testing.assert_allclose(artefact.call(images[:count]), model.logits(images[:count]), atol=1e-4)
@@ -164,7 +168,9 @@ def test_the_notebook_loads_a_run_both_ways(tmp_path, monkeypatch):
 
     monkeypatch.setenv("VITLT_RUN", str(shutil.copytree(ROOT / "tests" / "format_1", tmp_path / "run")))
     notebook = nbformat.read(ROOT / "docs" / "load_a_run.ipynb", 4)
-    nbclient.NotebookClient(notebook, timeout=300, resources={"metadata": {"path": ROOT}}).execute()
+    nbclient.NotebookClient(
+        notebook, skip_cells_with_tag="install", timeout=300, resources={"metadata": {"path": ROOT}}
+    ).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     parameters = sum(leaf.size for leaf in jax.tree.leaves(saved(tmp_path / "run")["params"]))
     assert any(f"{parameters:,} parameters" in output.get("text", "") for output in outputs)

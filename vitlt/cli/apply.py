@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vitlt.cli.flags import Parser, add_command, add_skip_unreadable, positive
+from vitlt.cli.flags import Parser, add_columns, add_command, add_skip_unreadable, columns_of, positive
 from vitlt.cli.terminal import print_scores, print_table
 from vitlt.errors import UserError, itemise
 from vitlt.system.text import percent, spreadsheet_safe
@@ -28,6 +28,7 @@ def add_commands(commands: Any) -> None:
     data.add_argument("data", nargs="?", help="class folders, a CSV or a list (default: the run's own test set)")
     data.add_argument("--data_dir", help="where the run's own data is")
     parser.add_argument("--json", action="store_true", help="print every figure as JSON")
+    add_columns(parser)
     add_skip_unreadable(parser)
 
     parser = _add_run_command(commands, predict)
@@ -51,11 +52,9 @@ def _add_run_command(commands: Any, command: Any) -> Parser:
 
 def _load(arguments: argparse.Namespace) -> "Model":
     from vitlt.config.files import run_file, split_spec
-    from vitlt.runs.folder import RunDir
 
     if arguments.tau is not None and not arguments.correct:
         raise UserError("--tau has no effect without --correct. Add that, or drop it.")
-    RunDir(arguments.run).record()  # a wrong folder is refused before JAX is imported
     if arguments.code:
         run_file(split_spec(arguments.code)[0])
 
@@ -73,13 +72,11 @@ def _load(arguments: argparse.Namespace) -> "Model":
 
 def evaluate(arguments: argparse.Namespace) -> None:
     """Measure a run on labelled images."""
-    if arguments.skip_unreadable and not arguments.data:
-        raise UserError("--skip_unreadable is for other images; the run's own test set is fixed. Drop it.")
+    from vitlt import inference
+
     model = _load(arguments)
-    if arguments.data:
-        scores = model.evaluate(arguments.data, arguments.skip_unreadable)
-    else:
-        scores = model.evaluate_on_own_test_set(arguments.data_dir)
+    options = {"data_dir": arguments.data_dir, "skip_unreadable": arguments.skip_unreadable} | columns_of(arguments)
+    scores = inference.evaluate(model, arguments.data, **options).scores
     if arguments.json:
         print(json.dumps(scores | {"classes": model.classes}))
         return
@@ -103,11 +100,11 @@ def predict(arguments: argparse.Namespace) -> None:
     ranks = ["", *(f"_{rank}" for rank in range(2, top_k + 1))]
     writer.writerow(["path", *(name + rank for rank in ranks for name in ("label", "confidence"))])
     faults = []
-    for path, logits in model.each(paths):
-        if isinstance(logits, Unreadable):
-            faults.append(f"{path}: {logits}")
+    for path, outputs in model.each(paths):
+        if isinstance(outputs, Unreadable):
+            faults.append(f"{path}: {outputs}")
             continue
-        odds = softmax(logits)
+        odds = softmax(outputs.logits)
         likeliest = (
             cell for i in (-odds).argsort(kind="stable")[:top_k] for cell in (model.classes[i], f"{odds[i]:.6f}")
         )

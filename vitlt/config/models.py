@@ -1,7 +1,7 @@
 """Each built-in model, described once. Adding a variant of a known shape is one record."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -59,6 +59,7 @@ class ModelSpec:
     head: str = "linear"
     pretrained: str | None = None
     depths: tuple[int, ...] = ()  # blocks, or a ResNet's stages, whose statistics the head reads in place of `pool`
+    options: tuple[tuple[str, Any], ...] = ()  # any other fields of the config's `model` section, sorted by name
 
 
 MODELS = {
@@ -101,7 +102,7 @@ MODELS = {
         Pretrained("timm/vit_base_patch14_dinov2.lvd142m", 1.0),
     ),
     "vit_xs": ModelRecord(Vit(128, 6, 4, mlp_ratio=2, patch=4), "vit_xs", 0.85, "vit_tiny_patch16_224"),
-    "quicknet": ModelRecord(QuickNet((32, 96, 96)), "quicknet", 0.31),
+    "quicknet": ModelRecord(QuickNet((64, 96, 128)), "quicknet", 0.42),
 }
 
 

@@ -14,7 +14,7 @@ from vitlt.data.dataset import Dataset, Split
 from vitlt.data.preprocess import InputSpec
 from vitlt.models import Classifier, Variables
 from vitlt.system import backend, sharding
-from vitlt.system.progress import progress_bar
+from vitlt.system.progress import track
 
 _IN_FLIGHT = 2
 
@@ -36,7 +36,7 @@ def _compiled(model: Classifier, inputs: InputSpec, method: str) -> Any:
 
 def outputs(
     model: Classifier, inputs: InputSpec, variables: Variables, batches: Iterable[np.ndarray], method: str = "__call__"
-) -> Iterator[np.ndarray]:
+) -> Iterator[Any]:
     """For each batch of uint8 images, of which each process gives its own share."""
     size = batch_size_for(inputs) // jax.process_count()
     pending: deque[tuple[jax.Array, int]] = deque()
@@ -48,8 +48,28 @@ def outputs(
     yield from (_unpadded(*each) for each in pending)
 
 
-def _unpadded(values: jax.Array, images: int) -> np.ndarray:
-    return np.asarray(values)[: images * jax.process_count()]
+def _unpadded(values: Any, images: int) -> Any:
+    return jax.tree.map(lambda array: np.asarray(array)[: images * jax.process_count()], values)
+
+
+def split_batches(
+    dataset: Dataset,
+    split: Split,
+    inputs: InputSpec,
+    title: str | None,
+    workers: int | None = None,
+    size: int | None = None,
+) -> Iterator[np.ndarray]:
+    """This process's share of each batch. The last is filled up with the first images."""
+    size = size or batch_size_for(inputs)
+    rows = np.resize(np.arange(len(split)), len(split) + -len(split) % size).reshape(-1, size)
+    rows, pixels = rows[:, sharding.own_share(size)], split.pixels
+    batches: Iterable[np.ndarray]
+    if pixels is not None and (pixels.shape[1] != inputs.size or inputs.resize_to == inputs.size):
+        batches = (pixels[own] for own in rows)
+    else:
+        batches = stream.prefetched(lambda own: stream.fitted(dataset, split, own, inputs), list(rows), workers)
+    return track(batches, title, len(rows)) if title else iter(batches)
 
 
 def split_outputs(
@@ -63,19 +83,7 @@ def split_outputs(
     method: str = "__call__",
 ) -> np.ndarray:
     """Logits for a whole split, or its features with `method="features"`."""
-    size = batch_size_for(inputs)
-    rows = np.resize(np.arange(len(split)), len(split) + -len(split) % size).reshape(-1, size)[
-        :, sharding.own_share(size)
-    ]
-    pixels = split.pixels
-    batches: Iterable[np.ndarray]
-    if pixels is not None and (pixels.shape[1] != inputs.size or inputs.resize_to == inputs.size):
-        batches = (pixels[own] for own in rows)
-    else:
-        batches = stream.prefetched(lambda own: stream.fitted(dataset, split, own, inputs), list(rows), workers)
-    found = []
-    with progress_bar("Evaluating" if method == "__call__" else "Computing features", len(rows)) as update:
-        for values in outputs(model, inputs, variables, batches, method):
-            found.append(values)
-            update(len(found))
-    return np.concatenate(found)[: len(split)]
+    batches = split_batches(
+        dataset, split, inputs, "Evaluating" if method == "__call__" else "Computing features", workers
+    )
+    return np.concatenate(list(outputs(model, inputs, variables, batches, method)))[: len(split)]

@@ -41,7 +41,7 @@ def export(trained: Trained, path: Path, overwrite: bool = False) -> list[Path]:
 
 def _description(trained: Trained) -> dict[str, Any]:
     """The classes, and the preprocessing as arguments of `timm.data.create_transform`."""
-    inputs = trained.inputs
+    inputs = trained.members[0].inputs
     preprocessing = {
         "input_size": [3, inputs.size, inputs.size],
         "mean": inputs.mean,
@@ -50,28 +50,40 @@ def _description(trained: Trained) -> dict[str, Any]:
         "crop_pct": inputs.eval_crop,
         "crop_mode": "squash" if inputs.whole_frame else "center",
     }
-    return {"classes": trained.record.data.classes, "preprocessing": preprocessing}
+    return {"classes": trained.classes, "preprocessing": preprocessing}
 
 
 def _safetensors(trained: Trained, description: dict[str, Any]) -> bytes:
-    model = trained.record.config.model
+    member, *others = trained.members
+    model = member.spec
     architecture = MODELS[model.name].timm if model.name in MODELS else None
-    if not (architecture or model.name == "resnet32") or model.head == "cosine" or has_other_stem_or_pooling(model):
+    if (
+        not (architecture or model.name == "resnet32")
+        or model.head == "cosine"
+        or has_other_stem_or_pooling(model)
+        or others
+        or model.depths
+        or model.options
+        or member.mirror
+    ):
         raise UserError("timm has no model with this stem, pooling, head or code. Export to a .jaxexport file instead.")
     if architecture:
         arguments = {"model_name": architecture, "num_classes": len(description["classes"])}
         if shape := vit_shape(model.name):
             arguments |= {"embed_dim": shape.width, "depth": shape.depth, "num_heads": shape.heads}
-            arguments |= {"mlp_ratio": shape.mlp_ratio, "img_size": trained.inputs.size, "patch_size": model.patch}
+            arguments |= {"mlp_ratio": shape.mlp_ratio, "img_size": member.inputs.size, "patch_size": model.patch}
         description = description | {"timm": arguments}
     metadata = {name: json.dumps(value) for name, value in description.items()} | {"format": "pt"}
-    return safetensors.numpy.save(to_timm(trained.variables, model.name), metadata)
+    return safetensors.numpy.save(to_timm(member.variables, model.name), metadata)
 
 
 def _jax_artefact(trained: Trained) -> bytes:
     """Maps any number of uint8 images of the model's size to logits."""
-    size = trained.inputs.size
-    logits = partial(forward, trained.model(half=False), trained.inputs, "__call__", trained.variables)
+    member = trained.members[0]
+    size = member.inputs.size
+    logits = partial(
+        forward, member.model(len(trained.classes), half=False), member.inputs, "__call__", member.variables
+    )
     images = jax.ShapeDtypeStruct(jax.export.symbolic_shape(f"batch, {size}, {size}, 3"), np.uint8)
     with kernels.plain():
         return bytes(jax.export.export(jax.jit(logits), platforms=("cpu", "cuda", "tpu"))(images).serialize())

@@ -21,7 +21,9 @@ def build_model(spec: ModelSpec, classes: int, *, half: bool = False, remat: boo
         case Vit() as shape:
             model = Classifier(
                 vit.PatchEmbed(shape.width, spec.patch, spec.stem, half),
-                vit.Encoder(shape.depth, shape.heads, shape.mlp_ratio, spec.drop_path, spec.pool, half, shape.layer_scale),
+                vit.Encoder(
+                    shape.depth, shape.heads, shape.mlp_ratio, spec.drop_path, spec.pool, half, shape.layer_scale
+                ),
                 layers.Dense(classes),
             )
         case ResNet("basic", depths):

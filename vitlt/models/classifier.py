@@ -40,6 +40,16 @@ class Classifier(nn.Module):
             return jnp.concatenate([summarise(*self.backbone.readout(maps[depth])) for depth in self.depths], 1)
         return self.backbone(x, "backbone" in training, keys).astype(jnp.float32)
 
+    def outputs(self, images: Float[Array, "batch h w 3"], mirror: bool = False) -> tuple[Array, Array]:
+        """Features and logits, in evaluation. A backbone that has no head yet gives no logits."""
+        features = self.features(images)
+        if mirror:
+            features = (features + self.features(images[:, :, ::-1])) / 2
+        return features, self.head(features) if "head" in self.variables["params"] else features[:, :0]
+
+    def mirrored_outputs(self, images: Float[Array, "batch h w 3"]) -> tuple[Array, Array]:
+        return self.outputs(images, mirror=True)
+
     def __call__(
         self,
         images: Float[Array, "batch h w 3"],

@@ -71,8 +71,14 @@ class Stages(nn.Module):
     remat: bool
     half: bool
 
-    def __call__(self, x: Array, training: bool, keys: Array | None) -> Array:
-        return self.through(x, range(len(self.depths)), training)[-1].mean((1, 2), dtype=jnp.float32)
+    @property
+    def depth(self) -> int:
+        """A span counts stages."""
+        return len(self.depths)
+
+    def __call__(self, x: Array, training: bool, keys: Array | None, start: int = 0) -> Array:
+        """From the feature maps that enter stage `start`."""
+        return self.through(x, range(start, self.depth), training)[-1].mean((1, 2), dtype=jnp.float32)
 
     @nn.compact
     def through(self, x: Array, span: range, training: bool = False, keys: Array | None = None) -> list[Array]:
@@ -82,7 +88,9 @@ class Stages(nn.Module):
         for stage in span:
             for i in range(self.depths[stage]):
                 stride = 2 if stage > 0 and i == 0 else 1
-                x = block(self.block.first_width * 2**stage, stride, self.half, name=f"layer{stage + 1}_{i}")(x, training)
+                x = block(self.block.first_width * 2**stage, stride, self.half, name=f"layer{stage + 1}_{i}")(
+                    x, training
+                )
             maps.append(x)
         return maps
 

@@ -109,7 +109,9 @@ def _download(repository: str) -> Path:
             cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(repository, "model.safetensors")
         )
     except huggingface_hub.errors.HFValidationError:
-        raise UserError(f"{repository} is neither a file nor a Hugging Face name, such as timm/resnet50.a1_in1k.") from None
+        raise UserError(
+            f"{repository} is neither a file nor a Hugging Face name, such as timm/resnet50.a1_in1k."
+        ) from None
     except Exception as error:  # the hub and its HTTP client raise many kinds
         raise UserError(
             f"Cannot fetch {repository} from Hugging Face ({type(error).__name__}). Check the name and the connection, "

@@ -1,5 +1,7 @@
 """A pre-norm vision transformer with a class token, as in DeiT and DINOv2, under timm's names."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -26,6 +28,7 @@ class PatchEmbed(nn.Module):
     patch: int
     stem: str
     half: bool
+    dist_token: bool = False  # a second token, after the class token, for a teacher's labels
 
     @nn.compact
     def __call__(self, images: Float[Array, "batch h w 3"], training: bool) -> Float[Array, "batch tokens width"]:
@@ -39,7 +42,11 @@ class PatchEmbed(nn.Module):
         tokens = Dense(self.width, self.half, torch_uniform, name="patch_embed")(patches)
         cls_token = self.param("cls_token", small_normal, (1, 1, self.width))
         pos_embed = self.param("pos_embed", small_normal, (1, 1 + side**2, self.width))
-        return jnp.concatenate([jnp.broadcast_to(cls_token, (batch, 1, self.width)), tokens], 1) + pos_embed
+        x = jnp.concatenate([jnp.broadcast_to(cls_token, (batch, 1, self.width)), tokens], 1) + pos_embed
+        if self.dist_token:
+            token = jnp.broadcast_to(self.param("dist_token", small_normal, (1, 1, self.width)), x[:, :1].shape)
+            x = jnp.concatenate([x[:, :1], token, x[:, 1:]], 1)
+        return x
 
 
 class Attention(nn.Module):
@@ -80,6 +87,7 @@ class Block(nn.Module):
     mlp_ratio: int
     half: bool
     layer_scale: float | None = None
+    adapter: Callable[..., nn.Module] | None = None  # a branch beside the MLP
 
     @nn.compact
     def __call__(self, x: Array, path_scales: Float[Array, "2 batch 1 1"], queries: int) -> Array:
@@ -87,6 +95,8 @@ class Block(nn.Module):
         attended = Attention(self.heads, self.half, name="attn")(layer_norm(x, "norm1"), queries)
         x = x[:, :queries] + path_scales[0] * LayerScale(self.layer_scale, name="ls1")(attended)
         mixed = Mlp(self.mlp_ratio, self.half, name="mlp")(layer_norm(x, "norm2"))
+        if self.adapter:
+            mixed += self.adapter(name="adapter")(x)
         return x + path_scales[1] * LayerScale(self.layer_scale, name="ls2")(mixed)
 
 
@@ -98,21 +108,28 @@ class Encoder(nn.Module):
     pool: str
     half: bool
     layer_scale: float | None = None
+    adapter: Callable[..., nn.Module] | None = None
+    dist_token: bool = False  # whose features follow the usual ones
 
-    def __call__(self, x: Array, training: bool, keys: Array | None) -> Float[Array, "batch width"]:
+    def __call__(self, x: Array, training: bool, keys: Array | None, start: int = 0) -> Float[Array, "batch width"]:
+        """From the tokens that enter block `start`."""
         # When the head reads the class token alone, the last block computes no other.
-        last = self.through(x, range(self.depth), training, keys, token_only=self.pool == "token")[-1]
-        return self.normed(last.mean(1))
+        kept = 1 + self.dist_token if self.pool == "token" else None
+        x = self.through(x, range(start, self.depth), training, keys, kept)[-1]
+        if not self.dist_token:
+            return self.normed(x.mean(1))
+        usual = jnp.concatenate([x[:, :1], x[:, 2:]], 1).mean(1)
+        return jnp.concatenate([self.normed(usual), self.normed(x[:, 1])], -1)
 
     @nn.compact
     def through(
-        self, x: Array, span: range, training: bool = False, keys: Array | None = None, token_only: bool = False
+        self, x: Array, span: range, training: bool = False, keys: Array | None = None, kept: int | None = None
     ) -> list[Float[Array, "batch tokens width"]]:
-        """The tokens after each block of `span`, from those that enter its first."""
+        """The tokens after each block of `span`, from those that enter its first. Its last gives the first `kept`."""
         scales, tokens = path_scales(keys, self.depth, self.drop_path), []
         for i in span:
-            queries = 1 if token_only and i == span[-1] else x.shape[1]
-            x = Block(self.heads, self.mlp_ratio, self.half, self.layer_scale, name=f"blocks_{i}")(x, scales[i], queries)
+            block = Block(self.heads, self.mlp_ratio, self.half, self.layer_scale, self.adapter, name=f"blocks_{i}")
+            x = block(x, scales[i], kept if kept and i == span[-1] else x.shape[1])
             tokens.append(x)
         return tokens
 
@@ -123,7 +140,7 @@ class Encoder(nn.Module):
     def readout(self, tokens: Array) -> tuple[Array, Array]:
         """The class token and the patch tokens, after the final norm."""
         tokens = self.normed(tokens)
-        return tokens[:, 0], tokens[:, 1:]
+        return tokens[:, 0], tokens[:, 1 + self.dist_token :]
 
 
 def path_scales(keys: Array | None, depth: int, drop_path: float) -> Float[Array, "depth 2 batch 1 1"]:

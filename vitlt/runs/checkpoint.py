@@ -1,20 +1,25 @@
 """Orbax checkpoints of plain numpy arrays, which restore on any devices and without vitlt."""
 
+import json
 import logging
+import os
+import re
 import shutil
 import zlib
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
 from vitlt.errors import UserError
-from vitlt.runs.folder import REMAKE, RunDir
+from vitlt.runs.folder import REMAKE, RunDir, is_there
 
 log = logging.getLogger(__name__)
 Tree = dict[str, Any]
 _NEWEST_KEPT = 2
+_BAD_DATA = re.compile("DATA_LOSS|NOT_FOUND|OUT_OF_RANGE|FAILED_PRECONDITION")  # in tensorstore's words
 
 
 class Damaged(UserError):
@@ -43,18 +48,17 @@ def _checksum(tree: Tree) -> int:
 def save(run: RunDir, tree: Tree) -> None:
     """Written under another name and then renamed, so a step's folder is whole or absent."""
     folder = run.checkpoints / str(int(tree["step"]))
-    if folder.exists():
+    if is_there(folder):
         return
     partial = run.checkpoints / ".partial"
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
     try:
         _checkpointer().save(partial / "default", tree | {"checksum": np.array(_checksum(tree), np.uint32)})
-    except (OSError, ValueError) as error:
+    except Exception as error:  # orbax and tensorstore raise many kinds
         shutil.rmtree(partial, ignore_errors=True)
-        cause = "the disk is full" if "No space left" in str(error) else str(error)[:200]
         raise UserError(
-            f"Cannot save a checkpoint in {run.path}: {cause}. Fix that, and run again to resume."
+            f"Cannot save a checkpoint in {run.path}: {_cause(error)}. Fix that, and run again to resume."
         ) from None
     partial.rename(folder)
 
@@ -67,15 +71,52 @@ def prune(run: RunDir, keep: Collection[int]) -> None:
 
 
 def restore(run: RunDir, step: int) -> Tree:
-    folder, checkpointer = run.checkpoints / str(step), _checkpointer()
+    """Raises `Damaged` only if the data is shown to be bad. Any other failure may pass, and must change nothing."""
+    folder = run.checkpoints / str(step)
+    damaged = Damaged(f"The checkpoint {folder} is damaged or missing. {REMAKE}")
     try:
-        tree = checkpointer.restore(folder / "default")
-        whole = int(tree.pop("checksum")) == _checksum(tree) and int(tree["step"]) == step
-    except Exception:  # orbax and tensorstore raise many kinds
-        whole = False
-    if not whole:
-        raise Damaged(f"The checkpoint {folder} is damaged or missing. {REMAKE}")
+        try:
+            tree = _checkpointer().restore(folder / "default")
+        except Exception:  # orbax also says "missing" of a file that it merely cannot reach
+            _read_through(folder)
+            tree = _checkpointer().restore(folder / "default")
+    except Exception as error:
+        if _shows_bad_data(error):
+            raise damaged from None
+        raise UserError(
+            f"Cannot read the checkpoint {folder}: {_cause(error)}. Nothing was changed; fix that, and run again."
+        ) from None
+    if "checksum" not in tree or int(tree.pop("checksum")) != _checksum(tree) or int(tree["step"]) != step:
+        raise damaged
     return tree
+
+
+def _read_through(folder: Path) -> None:
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir():
+            _read_through(Path(entry))
+        else:
+            Path(entry).read_bytes()
+
+
+def _chain(error: BaseException | None) -> list[BaseException]:
+    return [error, *_chain(error.__cause__)] if error else []
+
+
+def _shows_bad_data(error: BaseException) -> bool:
+    root = _chain(error)[-1]
+    if isinstance(root, FileNotFoundError | json.JSONDecodeError | UnicodeDecodeError | KeyError):
+        return True
+    from_the_system = "os_error_code" in str(root) and "ENOENT" not in str(root)
+    return isinstance(root, ValueError) and bool(_BAD_DATA.match(str(root))) and not from_the_system
+
+
+def _cause(error: BaseException) -> str:
+    """Tensorstore's messages run to pages, with the system's reason in the middle."""
+    root = _chain(error)[-1]
+    if reason := re.search(r"OS error \d+: (?:E[A-Z]+ )?([^\]]+)", str(root)):
+        return reason[1]
+    return getattr(root, "strerror", None) or str(root).partition(" [")[0] or type(root).__name__
 
 
 def restore_newest(run: RunDir, *, set_aside: bool) -> Tree | None:

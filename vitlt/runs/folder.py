@@ -15,6 +15,7 @@ from ml_collections import ConfigDict
 from vitlt.config.fields import from_json
 from vitlt.errors import UserError, itemise
 from vitlt.runs.identity import differences, settings
+from vitlt.runs.used import Used
 from vitlt.system.paths import make_own_folder, read_arrays, write_arrays, write_whole
 
 FORMAT_VERSION = 2
@@ -45,7 +46,7 @@ class Record:
 
     def differences_from(self, other: "Record") -> list[str]:
         ours, theirs = settings(self.config), settings(other.config)
-        found = [f"{path}: {theirs[path]!r} there, {ours[path]!r} here" for path in differences(ours, theirs)]
+        found = [f"{path}: {theirs.get(path)!r} there, {ours.get(path)!r} here" for path in differences(ours, theirs)]
         if not found:
             found += [f"the {name} has been edited" for name in differences(self.ingredients, other.ingredients)]
             found += ["the images or labels have changed"] * (self.data.fingerprint != other.data.fingerprint)
@@ -137,7 +138,7 @@ class RunDir:
         config = from_json(saved["config"])
         return Record(config, saved["ingredients"], data, saved["steps_per_epoch"], saved["format_version"])
 
-    def claim(self, record: Record) -> None:
+    def claim(self, record: Record, used: Used | None = None) -> None:
         """Makes this the folder of the run that `record` describes, unless it holds anything else."""
         if self.started:
             if found := record.differences_from(self.record()):
@@ -148,10 +149,12 @@ class RunDir:
             require_empty(self.path)
             saved = vars(record) | {"config": record.config.to_dict(), "data": asdict(record.data)}
             write_json(self.path / "config.json", saved)
+        if used and len(used.digests) and not (self.finished and is_there(self.path / "trained_on.npz")):
+            write_arrays(self.path / "trained_on.npz", vars(used))
 
-    def train_digests(self) -> np.ndarray:
-        """Of the files that a run of format 1 trained on."""
-        return read_arrays(self.path / "trained_on.npz", REMAKE)["digests"]
+    def trained_on(self) -> dict[str, np.ndarray]:
+        """The fields of `Used`. Format 1 has only `digests`, and only of the training files."""
+        return read_arrays(self.path / "trained_on.npz", REMAKE)
 
     def checkpoint_steps(self) -> list[int]:
         names = os.listdir(self.checkpoints) if is_there(self.checkpoints) else []

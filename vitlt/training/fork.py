@@ -1,6 +1,5 @@
 """Starts a run from another's checkpoint, where the two are the same computation up to that step."""
 
-import shutil
 from collections.abc import Collection, Sequence
 
 from vitlt.config.fields import PHASE_SECTIONS
@@ -9,11 +8,13 @@ from vitlt.methods.phases import phases_of, shared_until, step_at
 from vitlt.runs import checkpoint
 from vitlt.runs.folder import Record, RunDir
 from vitlt.runs.identity import settings
+from vitlt.training import logs
 
 
 def shared_steps(ours: Record, theirs: Record) -> int:
     def trunk(record: Record) -> tuple[object, ...]:
-        return settings(record.config, PHASE_SECTIONS), record.ingredients, record.data.fingerprint, record.data.loading
+        data = record.data.fingerprint, record.data.loading, record.data.pixel_range
+        return settings(record.config, PHASE_SECTIONS), record.ingredients, data
 
     if trunk(ours) != trunk(theirs):
         return 0
@@ -42,7 +43,7 @@ def adopt(
         except checkpoint.Damaged:
             continue
         run.write_metrics(donor.metrics(step))
-        shutil.rmtree(run.path / "tensorboard", ignore_errors=True)  # it is redrawn from the metrics
+        logs.inherit_events(run, donor, step)
         for tree in trees:
             checkpoint.save(run, tree)
         return trees[-1]

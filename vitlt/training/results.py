@@ -1,4 +1,4 @@
-"""Evaluates a run's weights, and writes its result. The result is always that of the last step."""
+"""Evaluates a run's weights, and writes its model and its result. The result is always that of the last step."""
 
 import statistics
 from typing import Any
@@ -12,6 +12,8 @@ from vitlt.evaluation.outputs import split_outputs
 from vitlt.models import Variables
 from vitlt.runs import checkpoint
 from vitlt.runs.folder import Row, RunDir
+from vitlt.runs.trained import trained_from, write_trained
+from vitlt.runs.used import Used
 from vitlt.system import backend, sharding
 from vitlt.training.logs import Logs
 from vitlt.training.plan import Plan
@@ -30,7 +32,7 @@ def evaluate(plan: Plan, variables: Variables, split: str, step: int, logs: Logs
     return scores, predictions
 
 
-def finish(plan: Plan, run: RunDir, variables: Variables, logs: Logs) -> None:
+def finish(plan: Plan, run: RunDir, variables: Variables, used: Used, logs: Logs) -> None:
     step = plan.total_steps
     result, predictions = evaluate(plan, variables, "test", step, logs)
     if "val" in plan.dataset.splits:
@@ -49,6 +51,7 @@ def finish(plan: Plan, run: RunDir, variables: Variables, logs: Logs) -> None:
         "devices": backend.describe_devices(),
         "jax": jax.__version__,
     }
+    write_trained(run.path, trained_from(run.record(), jax.device_get(variables), used))
     names = plan.dataset.splits["test"].names
     run.write_result(result, vars(predictions) | ({} if names is None else {"names": names.astype(str)}))
 

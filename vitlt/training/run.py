@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
-import jax
 from ml_collections import ConfigDict
 
 from vitlt.config.fields import spec_from
@@ -17,8 +17,9 @@ from vitlt.models import Variables
 from vitlt.runs import checkpoint
 from vitlt.runs.folder import DataRecord, Record, RunDir, locked
 from vitlt.runs.identity import ingredients
-from vitlt.runs.trained import read_trained
-from vitlt.system import sharding
+from vitlt.runs.trained import has_model, read_trained
+from vitlt.runs.used import Used, used_images
+from vitlt.system import backend, sharding
 from vitlt.training import feed, fork, program, results
 from vitlt.training.logs import Logs
 from vitlt.training.loop import Loop
@@ -33,6 +34,7 @@ def dataset_for(config: ConfigDict, data_dir: str | Path | None) -> Dataset:
     return load_dataset(spec_from(DataSpec, config.data), data_dir)
 
 
+@backend.retried_with_less_memory
 def train(
     plan: Plan,
     workdir: str | Path,
@@ -52,6 +54,8 @@ def train(
     `variables` replace the weights that it would otherwise start with.
     """
     run, primary = RunDir(workdir), sharding.is_primary()
+    if run.started:  # format 1 scaled 16-bit images by their full range, and a run goes on as it began
+        plan = replace(plan, dataset=replace(plan.dataset, pixel_range=run.record().data.pixel_range))
     program.check_batch(plan)
     teacher, teacher_variables = _teacher(plan)
     if variables is None and plan.config.model.pretrained and not run.checkpoint_steps():
@@ -61,7 +65,7 @@ def train(
         target = plan.total_steps if until is None else min(step_at(until, plan.main_steps), plan.total_steps)
         tree = None
         if primary:
-            run.claim(record_of(plan, feed.choose_loading(plan)), plan.dataset.train.digests)
+            run.claim(record_of(plan, feed.choose_loading(plan)), _used(plan))
             tree = checkpoint.restore_newest(run, set_aside=True)
             tree = fork.adopt(run, donors, int(tree["step"]) if tree else 0, target, kept) or tree
         sharding.any_process(False)
@@ -70,8 +74,12 @@ def train(
         loading, step = run.record().data.loading, int(tree["step"]) if tree else 0
         announce(plan, loading)
         if run.finished and step == plan.total_steps:
-            return run
-        if step:
+            if run.record().format_version == 1:
+                return run
+            if has_model(run.path):
+                read_trained(run.path)  # so that a damaged model is never passed as finished
+                return run
+        if step and not donors:
             log.info("Going on from step %d of %d.", step, plan.total_steps)
 
         state = from_tree(tree, plan) if tree else initial_state(plan, variables or initial_variables(plan))
@@ -81,7 +89,7 @@ def train(
         if step < target:
             loop.train(target, feed.constants_of(plan, loading, teacher_variables), teacher, title)
         if loop.step == plan.total_steps:
-            results.finish(plan, run, loop.state.variables, logs)
+            results.finish(plan, run, loop.state.variables, _used(plan), logs)
         sharding.any_process(False)
     return run
 
@@ -89,7 +97,14 @@ def train(
 def record_of(plan: Plan, loading: str) -> Record:
     dataset, counts = plan.dataset, plan.dataset.counts().tolist()
     data = DataRecord(dataset.fingerprint, list(dataset.classes), counts, loading, dataset.skipped, dataset.tail_counts)
+    data = replace(data, pixel_range=dataset.pixel_range)
     return Record(plan.config, ingredients(plan.config), data, plan.order.steps_per_epoch)
+
+
+def _used(plan: Plan) -> Used:
+    return used_images(
+        *(split for name, split in plan.dataset.splits.items() if name != "test" and split.pixels is None)
+    )
 
 
 def _teacher(plan: Plan) -> tuple[Teacher | None, Variables | None]:
@@ -97,12 +112,15 @@ def _teacher(plan: Plan) -> tuple[Teacher | None, Variables | None]:
     if distill.teacher is None:
         return None, None
     trained = read_trained(distill.teacher)
-    if tuple(trained.record.data.classes) != plan.dataset.classes:
+    if not trained.data:
+        raise UserError(f"The teacher {distill.teacher} was made by `vitlt fit`. Make one with `vitlt train`.")
+    if tuple(trained.classes) != plan.dataset.classes:
         raise UserError(f"The teacher {distill.teacher} has other classes. Train one on this data.")
     held_out = "val" in plan.dataset.splits or plan.config.data.source == "custom"
-    if held_out and trained.record.data.fingerprint != plan.dataset.fingerprint:
+    if held_out and trained.fingerprint != plan.dataset.fingerprint:
         raise UserError(
             f"The teacher {distill.teacher} may have trained on images that this run holds out. "
             "Train one with the same data and splits."
         )
-    return Teacher(trained.model(), trained.inputs, distill.share), jax.device_get(trained.variables)
+    (member,) = trained.members
+    return Teacher(member.model(len(trained.classes)), member.inputs, distill.share), member.variables

@@ -1,0 +1,116 @@
+"""Measures a finished model, never on an image that trained or chose it."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vitlt.config.fields import spec_from
+from vitlt.data.dataset import Columns, Dataset, Split
+from vitlt.errors import UserError, itemise
+from vitlt.evaluation import metrics
+from vitlt.inference.model import Model
+from vitlt.runs.used import Used
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`scores` has the keys of `result.json`; each is also an attribute, as in `evaluation.balanced_top1`."""
+
+    classes: list[str]
+    scores: dict[str, Any]
+    predictions: metrics.Predictions
+    names: list[str] | None  # of the images, if they are files
+    left_out: int  # images that had trained or chosen the model
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(self).get("scores", ()):
+            raise AttributeError(f"An evaluation has no {name!r}.")
+        return self.scores[name]
+
+
+def evaluate(
+    run: str | Path | Model,
+    data: str | Path | None = None,
+    *,
+    data_dir: str | Path | None = None,
+    skip_unreadable: bool = False,
+    path_column: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+) -> Evaluation:
+    """Scores on `data`, or its test split if it has one. Without it, on the run's own test set, in `data_dir`."""
+    model = run if isinstance(run, Model) else Model.load(run)
+    trained, columns = model.trained, Columns(path_column, label_column, group_column)
+    if data and data_dir:
+        raise UserError("Give other images, or --data_dir for the run's own test set, but not both.")
+    if data or not trained.data:
+        if not (path := data or data_dir):
+            raise UserError("This model has no test set of its own. Give a folder or a CSV of labelled images.")
+        dataset, split, left_out = _new_images(model, Path(path).expanduser(), columns, skip_unreadable)
+    elif skip_unreadable or columns != Columns():
+        raise UserError("--skip_unreadable and the columns are for other images; the run's own test set is fixed.")
+    else:
+        dataset, split, left_out = *_own_test_set(model, data_dir), 0
+    predictions = metrics.Predictions.from_logits(model.split_outputs(dataset, split).logits, split.labels)
+    tail_counts = dataset.tail_counts or trained.tail_counts
+    scores = metrics.score(predictions, np.array(trained.train_counts), trained.source, tail_counts)
+    return Evaluation(model.classes, scores, predictions, None if split.names is None else list(split.names), left_out)
+
+
+def _own_test_set(model: Model, data_dir: str | Path | None) -> tuple[Dataset, Split]:
+    from vitlt.data.load import DataSpec, load_dataset  # the data sources are slow to import, and `predict` needs none
+
+    dataset = load_dataset(spec_from(DataSpec, model.trained.data), data_dir)  # type: ignore[arg-type]
+    if dataset.fingerprint != model.trained.fingerprint:
+        raise UserError("This is not the data that the run was split from, or it has changed. Check --data_dir.")
+    return dataset, dataset.splits["test"]
+
+
+def _new_images(model: Model, path: Path, columns: Columns, skip_unreadable: bool) -> tuple[Dataset, Split, int]:
+    from vitlt.data.custom import read_custom
+    from vitlt.data.load import checked
+
+    dataset = read_custom(path, columns)
+    name = next(name for name in ("test", "val", "train") if name in dataset.splits)
+    dataset = replace(dataset, splits={name: dataset.splits[name]})
+    index = {label: i for i, label in enumerate(model.classes)}
+    present = [dataset.classes[i] for i in np.flatnonzero(dataset.counts(name))]
+    unknown = [label for label in present if label not in index]
+    cure = "rename or remove them, or give the run's own data with --data_dir"
+    problems = [itemise(f"The model does not know these classes; {cure}", unknown)] if unknown else []
+    dataset = checked(dataset, skip_unreadable, problems)
+    for sentence in dataset.reading:
+        log.info(sentence)
+    split = dataset.splits[name]
+    seen = _seen(model, split)
+    if seen.all():
+        raise UserError(f"{path} has no readable image that is new to this model. Give it new ones.")
+    if seen.any():
+        log.warning("Leaving out %d image(s) that trained or chose this model, or share a group with one.", seen.sum())
+    ours = np.array([index.get(label, -1) for label in dataset.classes], np.int32)
+    return dataset, replace(split, labels=ours[split.labels]).take(~seen), int(seen.sum())
+
+
+def _seen(model: Model, split: Split) -> np.ndarray:
+    from vitlt.config.recipes import NATIVE_SIZES
+    from vitlt.data.subsets import units_of
+
+    trained, run = model.trained, model.run
+    if trained.source in NATIVE_SIZES or not len(split):  # those are not files
+        return np.zeros(len(split), bool)
+    saved = vars(trained.used) if trained.used else run.trained_on() if run else {}
+    none = np.array([], np.uint64)
+    seen = Used(saved.get("digests", none), saved.get("groups", none)).covers(split)
+    if run and "groups" not in saved and (not run.finished or "validation" in run.result()):
+        # Format 1 did not record validation images. Among the run's own, only its test images are known to be new.
+        if seen.any():
+            log.warning("This run does not record its validation images, so only its own test images are scored.")
+            return ~np.isin(split.names, run.predictions()["names"] if run.finished else [])  # type: ignore[arg-type]
+        log.warning("This run does not record its validation images. Make sure that none is among these.")
+    units = units_of(split)  # a group that has a used file was used, whatever it is called now
+    return np.isin(units, units[seen])
