@@ -78,7 +78,10 @@ class Stages(nn.Module):
 
     def __call__(self, x: Array, training: bool, keys: Array | None, start: int = 0) -> Array:
         """From the feature maps that enter stage `start`."""
-        return self.through(x, range(start, self.depth), training)[-1].mean((1, 2), dtype=jnp.float32)
+        return self.pooled(self.through(x, range(start, self.depth), training)[-1])
+
+    def pooled(self, maps: Array) -> Array:
+        return maps.mean((1, 2), dtype=jnp.float32)
 
     @nn.compact
     def through(self, x: Array, span: range, training: bool = False, keys: Array | None = None) -> list[Array]:

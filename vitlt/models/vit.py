@@ -115,7 +115,10 @@ class Encoder(nn.Module):
         """From the tokens that enter block `start`."""
         # When the head reads the class token alone, the last block computes no other.
         kept = 1 + self.dist_token if self.pool == "token" else None
-        x = self.through(x, range(start, self.depth), training, keys, kept)[-1]
+        return self.pooled(self.through(x, range(start, self.depth), training, keys, kept)[-1])
+
+    def pooled(self, x: Float[Array, "batch tokens width"]) -> Float[Array, "batch features"]:
+        x = x[:, : 1 + self.dist_token] if self.pool == "token" else x
         if not self.dist_token:
             return self.normed(x.mean(1))
         usual = jnp.concatenate([x[:, :1], x[:, 2:]], 1).mean(1)
