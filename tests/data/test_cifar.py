@@ -12,7 +12,7 @@ import pytest
 from vitlt.data import cifar, subsets
 from vitlt.data.load import DataSpec, load_dataset
 from vitlt.errors import UserError
-from vitlt.methods.losses import class_balanced_weights
+from vitlt.methods.weights import class_balanced_weights
 
 CIFAR10_LT = [5000, 2997, 1796, 1077, 645, 387, 232, 139, 83, 50]
 

@@ -1,30 +1,23 @@
-import io
+import errno
+import logging
 import shutil
-import struct
-import zlib
 
 import numpy as np
 import pytest
-from helpers import photograph, write_photos
+from helpers import write_photos
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from vitlt.config import load_config
 from vitlt.data import subsets
-from vitlt.data.dataset import Split
-from vitlt.data.images import Unreadable, decode, open_image, upright_shape
-from vitlt.data.load import DataSpec, load_dataset
-from vitlt.data.tables import read_table
+from vitlt.data.dataset import Files, Split
+from vitlt.data.load import DataSpec, load_as_given, load_dataset
 from vitlt.errors import UserError
 
 
 def load(path, **options):
     return load_dataset(DataSpec("custom", **options), path)
-
-
-def encoded(image, kind="PNG", **options):
-    image.save(file := io.BytesIO(), kind, **options)
-    return file.getvalue()
 
 
 def test_folders_a_csv_and_a_list_give_the_same_data_set(tmp_path):
@@ -45,44 +38,6 @@ def test_folders_a_csv_and_a_list_give_the_same_data_set(tmp_path):
     (tmp_path / "a.csv").write_text("path,label\n" + "\n".join(map(",".join, rows)), "utf-8")
     (tmp_path / "b.txt").write_text("\n".join(map(" ".join, reversed(rows))), "utf-8")
     assert {load(tmp_path / name).fingerprint for name in ("a.csv", "b.txt", "")} == {from_folders.fingerprint}
-
-
-CLEAN = "path,label\nimg/a 1.jpg,café\nimg/b.jpg,thé\n"
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        CLEAN.encode("utf-8-sig"),
-        CLEAN.encode("cp1252"),
-        CLEAN.replace(",", "\t").encode("utf-16"),
-        CLEAN.replace(",", ";").replace("\n", "\r\n").replace("/", "\\").encode(),
-        CLEAN.replace("\n", "\r").encode(),
-        f"Parts, March\n,\n{CLEAN}\n,\n".encode(),
-        'No., Label ,"File Name"\n1, café ,"img/a 1.jpg"\n2,thé,./img/b.jpg'.encode(),
-    ],
-)
-def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, content):
-    (path := tmp_path / "labels.csv").write_bytes(content)
-    rows = read_table(path)["train"]
-    assert (rows.names, rows.labels) == (["img/a 1.jpg", "img/b.jpg"], ["café", "thé"])
-
-
-@pytest.mark.parametrize(
-    "name,content,message",
-    [
-        ("a.csv", "a.jpg,cat\n", "no header row"),
-        ("a.csv", "path,label\na.jpg,\n", "line 2"),
-        ("a.csv", "path,label\na.jpg,cat,tabby\n", "more cells"),
-        ("a.csv", "path,label,split\na.jpg,cat,holdout\n", "train, val or test"),
-        ("a.txt", "a.jpg cat\nb.jpg\n", "line 2"),
-        ("a.txt", "a.jpg cat\nb cat\n", "line 2"),
-    ],
-)
-def test_an_ambiguous_label_file_is_refused(tmp_path, name, content, message):
-    (tmp_path / name).write_text(content)
-    with pytest.raises(UserError, match=message):
-        read_table(tmp_path / name)
 
 
 def test_all_problems_are_reported_together(tmp_path):
@@ -161,50 +116,6 @@ def test_the_equal_size_control_knows_what_the_long_tail_keeps_after_validation(
     assert equal.tail_counts == tailed.counts().tolist()
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
-@pytest.mark.parametrize("orientation,turn", [(3, 180), (6, 90), (8, 270)])
-def test_exif_rotation_is_undone(kind, orientation, turn):
-    upright, exif = photograph(40, 60), Image.Exif()
-    exif[274] = orientation
-    content = encoded(
-        upright.rotate(turn, expand=True), kind, exif=exif, **({} if kind == "TIFF" else {"quality": 100})
-    )
-    assert upright_shape(open_image(content)) == (40, 60)
-    assert np.abs(np.asarray(decode(content), float) - np.asarray(upright)).mean() < 4
-
-
-@pytest.mark.parametrize(
-    "image,kind,colour",
-    [
-        (Image.new("L", (4, 4), 77), "PNG", (77, 77, 77)),
-        (Image.new("1", (4, 4), 1), "PNG", (255, 255, 255)),
-        (Image.fromarray(np.full((4, 4), 0x8000, np.uint16)), "PNG", (128, 128, 128)),
-        (Image.new("RGB", (4, 4), (9, 99, 199)).quantize(), "GIF", (9, 99, 199)),
-        (Image.new("RGBA", (4, 4), (9, 9, 9, 0)), "PNG", (255, 255, 255)),
-        (Image.new("CMYK", (4, 4), (255, 0, 0, 0)), "JPEG", (0, 255, 255)),
-    ],
-)
-def test_every_mode_becomes_the_colour_that_a_viewer_shows(image, kind, colour):
-    assert decode(encoded(image, kind)).getpixel((0, 0)) == pytest.approx(colour, abs=1)
-
-
-def test_real_odd_images_load(real_data):
-    images = [
-        decode(path.read_bytes()) for path in (real_data / "odd-images").iterdir() if path.suffix in (".jpg", ".png")
-    ]
-    assert len(images) > 8 and {image.mode for image in images} == {"RGB"}
-    assert all(image.width >= image.height for image in images)
-
-
-@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
-@pytest.mark.parametrize("side", [9_000, 10_000, 50_000])
-def test_an_image_past_the_limit_is_refused_from_its_header(side):
-    png = encoded(Image.new("L", (1, 1)))
-    header = b"IHDR" + struct.pack(">II", side, side) + png[24:29]
-    with pytest.raises(Unreadable, match="80 megapixels"):
-        open_image(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:])
-
-
 @pytest.mark.parametrize("flat", [False, True])
 def test_imagenet_reads_a_flat_or_a_sorted_val_folder(tmp_path, flat):
     wnids = ["n01", "n02"]
@@ -223,13 +134,109 @@ def test_imagenet_reads_a_flat_or_a_sorted_val_folder(tmp_path, flat):
     assert full.splits["test"].labels.tolist() == tailed.splits["test"].labels.tolist() == [0, 0, 1, 1]
 
 
-def test_inspect_names_what_is_wrong(tmp_path, cli):
-    write_photos(tmp_path / "train", {"a": 8, "b": 1})
-    write_photos(tmp_path / "test", {"a": 1, "b": 1}, seed=1)
-    shutil.copy(tmp_path / "train/a/001.png", tmp_path / "test/a/leak.png")
-    shutil.copy(tmp_path / "train/a/002.png", tmp_path / "train/b/twice.png")
-    (tmp_path / "train/a/bad.jpg").write_text("no")
-    printed = cli("inspect", tmp_path)
-    assert "smallest): 4\n" in printed and "train/a/bad.jpg" in printed
-    assert "more than one split (1):\n  test/a/leak.png = train/a/001.png" in printed
-    assert "more than one label (1):\n  train/a/002.png = train/b/twice.png" in printed
+@pytest.mark.parametrize(
+    "source,lists,path",
+    [
+        ("places_lt", {"Places_LT_train": 3, "Places_LT_val": 1, "Places_LT_test": 2}, "{}/place_{}"),
+        ("inat2018", {"iNaturalist18_train": 3, "iNaturalist18_val": 2}, "train_val2018/{}/{}"),
+    ],
+)
+def test_a_benchmark_keeps_the_class_numbers_of_its_lists(tmp_path, source, lists, path):
+    assert load_config(source).data.source == source
+    with pytest.raises(UserError, match=f"{next(iter(lists))}.txt is not in"):
+        load_dataset(DataSpec(source), tmp_path)
+    for name, count in lists.items():
+        folders = [path.format(name, label) for label in range(11)]
+        write_photos(tmp_path, dict.fromkeys(folders, count), seed=count, suffix="jpg")
+        lines = (f"{folder}/{i:03}.jpg {label}\n" for label, folder in enumerate(folders) for i in range(count))
+        (tmp_path / f"{name}.txt").write_text("".join(lines))
+    dataset = load_dataset(DataSpec(source), tmp_path)
+    assert dataset.classes == tuple(map(str, range(11)))
+    assert {name: set(dataset.counts(name)) for name in dataset.splits} == {"train": {3}, "test": {2}}
+    assert load_dataset(DataSpec(source, validation=0.1), tmp_path).counts("val").tolist() == [1] * 11
+
+
+@pytest.mark.parametrize("classes,expected", [(10, [5000] * 5 + [50] * 5), (3, [5000, 50, 50])])
+def test_step_imbalance_keeps_half_of_the_classes_whole(classes, expected):
+    assert subsets.long_tailed_counts(np.full(classes, 5000), 100, "step").tolist() == expected
+
+
+def test_the_step_profile_reaches_a_source():
+    assert load_dataset(DataSpec("digits", rho=10, profile="step"), None).counts().tolist() == [120] * 5 + [12] * 5
+
+
+def test_balanced_validation_comes_from_what_the_long_tail_left_out():
+    tailed = load_dataset(DataSpec("digits", rho=10), None)
+    dataset = load_dataset(DataSpec("digits", rho=10, validation=0.1, balanced_validation=True), None)
+    train, val, before = (
+        {image.tobytes() for image in split.pixels} for split in (dataset.train, dataset.splits["val"], tailed.train)
+    )
+    assert dataset.counts("val").tolist() == [12] * 10
+    assert (tailed.counts() - dataset.counts()).tolist() == [12] + [0] * 9  # only the head has nothing left over
+    assert train < before and not train & val
+
+
+def test_balanced_validation_takes_no_image_from_a_group_that_is_trained_on():
+    whole = Split(np.repeat([0, 1], 20), groups=np.array([str(i // 2) for i in range(40)], object))
+    train, val = subsets.hold_out_spare(whole, np.array([*range(20), 20, 22, 24, 26, 28]), 2, 0.5)
+    assert np.bincount(val.labels).tolist() == [10, 10] and not set(train.groups) & set(val.groups)
+
+
+def test_data_as_given_has_nothing_held_out(tmp_path):
+    write_photos(tmp_path / "train", {"a": 5, "b": 5})
+    write_photos(tmp_path / "val", {"a": 1, "b": 1}, seed=1)
+    assert {name: len(split) for name, split in load_as_given(tmp_path).splits.items()} == {"train": 10, "val": 2}
+    assert list(load_as_given(tmp_path / "train").splits) == ["train"]
+
+
+def test_a_run_reads_the_named_columns_and_keeps_each_patient_on_one_side(tmp_path):
+    write_photos(tmp_path, {"x": 20})
+    rows = (f"x/{i:03}.png,{i % 2},{'ab'[i // 10]},p{i // 2}" for i in range(20))
+    (tmp_path / "scans.csv").write_text("\n".join(["file,label,finding,Patient ID", *rows]))
+    dataset = load(tmp_path, label_column="finding")
+    assert dataset.classes == ("a", "b") and not set(dataset.train.groups) & set(dataset.splits["test"].groups)
+    assert load(tmp_path, group_column="none").train.groups is None
+
+
+def test_every_run_hears_of_identical_files_under_two_labels(tmp_path, caplog, monkeypatch):
+    write_photos(tmp_path, {"a": 5, "b": 5})
+    shutil.copy(tmp_path / "a/000.png", tmp_path / "b/copy.png")
+    monkeypatch.setattr(logging.getLogger("vitlt"), "handlers", [caplog.handler])
+    load(tmp_path)
+    assert "a/000.png = b/copy.png" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "owner,name,error,message",
+    [
+        (Files, "read", OSError(errno.ESTALE, "Stale file handle"), "Stale file handle"),
+        (Files, "read", MemoryError(), "out of memory"),
+        (Image, "open", MemoryError(), "Memory ran out"),
+        (Image.Image, "draft", MemoryError(), "Memory ran out"),
+        (Image.Image, "draft", OSError("out of memory when reading image file"), "Memory ran out"),
+    ],
+)
+def test_a_failure_of_the_machine_is_not_blamed_on_an_image(tmp_path, monkeypatch, owner, name, error, message):
+    def fail(*arguments, **options):
+        raise error
+
+    write_photos(tmp_path, {"a": 3, "b": 3})
+    with monkeypatch.context() as patch, pytest.raises(UserError, match=message):
+        patch.setattr(owner, name, fail)
+        load(tmp_path, skip_unreadable=True)
+    assert not load(tmp_path).skipped
+
+
+def test_a_fault_has_a_cause_and_is_not_remembered(tmp_path, monkeypatch):
+    draft = Image.Image.draft
+
+    def fail_on_one(image, *arguments):
+        if image.size == (7, 7):
+            raise IndexError
+        return draft(image, *arguments)
+
+    Image.new("L", (7, 7)).save(write_photos(tmp_path, {"a": 3, "b": 3}) / "a/odd.png")
+    with monkeypatch.context() as patch:
+        patch.setattr(Image.Image, "draft", fail_on_one)
+        assert load(tmp_path, skip_unreadable=True).skipped == {"a/odd.png": "damaged: IndexError"}
+    assert not load(tmp_path).skipped

@@ -1,66 +1,180 @@
-"""Works out how a user's own images are laid out."""
+"""Works out how a user's own images are laid out, and says how."""
 
+from dataclasses import astuple, replace
 from pathlib import Path
 
 from vitlt.data import tfds
 from vitlt.data.dataset import Columns, Dataset
-from vitlt.data.listing import SPLIT_NAMES, Listing, list_class_folders, to_dataset, visible
-from vitlt.data.tables import has_header, read_table
+from vitlt.data.images import Unreadable
+from vitlt.data.layouts.columns import NO_GROUP, named, same_classes
+from vitlt.data.layouts.finder import Finder
+from vitlt.data.layouts.folders import FOLDER, SUBFOLDER, Folders, numbered
+from vitlt.data.layouts.found import Found, passed_over, some
+from vitlt.data.layouts.label_file import LabelFile
+from vitlt.data.layouts.label_files import LARGEST_FILE, choose, find_label_files, read_files
+from vitlt.data.layouts.sheets import SHEET_SUFFIXES
+from vitlt.data.layouts.words import UNLABELLED, split_of_folder
+from vitlt.data.listing import Rows, to_dataset
+from vitlt.data.tree import Tree, ZipTree, folder_of
 from vitlt.errors import UserError
-
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+from vitlt.system.paths import OWN_MARK
 
 
 def read_custom(path: Path, columns: Columns | None = None) -> Dataset:
-    if path.is_file():
-        if path.suffix.lower() not in _TABLE_SUFFIXES:
-            raise UserError(
-                f"{path} is not a folder, a CSV or a list. Unpack an archive, or save a sheet as CSV, first."
-            )
-        return to_dataset(path.parent, read_table(path))
-    if not path.is_dir():
+    columns, suffix = columns or Columns(), path.suffix.lower()
+    if path.is_dir():
+        if prepared := tfds.find_prepared(path):
+            _require_columns(columns, [], path)
+            return replace(tfds.read_prepared(prepared), reading=(f"Read the tensorflow-datasets set in {prepared}.",))
+        return _read_tree(Tree(path), columns)
+    if not path.exists():
         raise UserError(f"{path} does not exist. Give a folder with a folder of images for each class, or a CSV.")
-    if prepared := tfds.find_prepared(path):
-        return tfds.read_prepared(prepared)
-    return to_dataset(path, _from_tables(path) or _from_folders(path))
+    if suffix in SHEET_SUFFIXES:
+        return _read_file(Tree(path.parent), path.name, columns)
+    if suffix != ".zip":
+        raise UserError(
+            f"{path} is not a folder, a zip archive or a label file. Unpack an archive, or save a sheet as CSV, first."
+        )
+    try:
+        return _read_tree(ZipTree(path), columns)
+    except Unreadable as error:
+        raise UserError(f"A label file in {path} is {error}. Copy or download the archive again.") from None
 
 
-def _by_split(paths: list[Path], names: list[str]) -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    for path, name in zip(paths, names, strict=True):
-        if (split := SPLIT_NAMES.get(name.lower())) and found.setdefault(split, path) != path:
-            raise UserError(f"Both {found[split]} and {path} could be the {split} split. Move one away.")
+def _read_file(tree: Tree, name: str, columns: Columns) -> Dataset:
+    """A file that is given by name is believed, whatever it is called and whatever lies beside it."""
+    if tree.size(name) > LARGEST_FILE:
+        raise UserError(f"{tree.root / name} is over the limit of {LARGEST_FILE >> 20} MiB. Delete unneeded columns.")
+    file = LabelFile(Finder(tree), name, columns)
+    file.split = None
+    _require_columns(columns, [file], tree.root / name)
+    if not (file.roles.paths and file.has_labels):
+        lacking = "label" if file.roles.paths else "path"
+        raise UserError(
+            file.sheet.fault
+            or f"No column of {file.sheet.where} plainly holds {lacking}s of images. Name one with --{lacking}_column, "
+            "or give the folder that holds both this file and the images."
+        )
+    found = _as_training_if_alone(read_files(tree, [file], {}), [file])
+    return to_dataset(tree, found.listing, found.notes)
+
+
+def _read_tree(tree: Tree, columns: Columns) -> Dataset:
+    if tree.contents().own:
+        raise UserError(
+            f"{tree.root} was written by vitlt, so it is not data. "
+            f"Give the folder of your images; if this is it, delete its file {OWN_MARK}."
+        )
+    files, level = find_label_files(tree, columns), None
+    if columns.label_column in (FOLDER, SUBFOLDER) and not any(file.has_labels for file in files):
+        level = columns.label_column
+    _require_columns(replace(columns, label_column=None) if level else columns, files, tree.root)
+    by_folders = Folders(tree, level).read()
+    chosen = _believed(tree, files, by_folders)
+    grouping = [file for file in files if file.roles.group and not any(f.roles.group for f in chosen)]
+    groups = {image: group for file in grouping for image, group in file.groups().items()}
+    if chosen:
+        found = _as_training_if_alone(_with_folders(read_files(tree, chosen, groups), by_folders), chosen)
+    else:
+        found = by_folders
+        for rows in found.listing.values() if groups else ():
+            rows.groups = [groups.get(name, "") for name in rows.names]
+    found.notes += [f"Took the groups from {file.roles.group!r} in {file.name}." for file in grouping]
+    found.notes += [_why_unused(file) for file in files if file not in chosen + grouping]
+    why = "without a row in the label files" if chosen else "outside the class folders"
+    reading = [*found.notes, *passed_over(tree, found, why, (file.name for file in files))]
+    if found.refusal or not any(rows.names for rows in found.listing.values()):
+        nothing = f"There are no labelled images in {tree.root}. It should hold a folder of images for each class."
+        left = [note for note in reading if note.startswith("Passed over") and "outside the class" not in note]
+        raise UserError("\n".join([found.refusal or nothing, *left]))
+    return to_dataset(tree, found.listing, reading)
+
+
+def _believed(tree: Tree, files: list[LabelFile], by_folders: Found) -> list[LabelFile]:
+    """The label files to read, if any. Real labels outrank class folders, and those outrank doubtful labels."""
+    explained = not by_folders.refusal and len(by_folders.classes()) > 1
+    images = sum(1 for _ in tree.images())
+
+    def cover(some_files: list[LabelFile]) -> bool:
+        return 2 * sum(len(file.sheet.lines) for file in some_files) > images
+
+    real = [file for file in files if file.has_labels and not file.doubt]
+    sure = [file for file in real if file.sure]
+    if explained and not cover(sure):  # a list that has strayed into one folder does not speak for the rest
+        sure = [file for file in sure if "/" not in file.name or file.split not in (None, "train")]
+    if sure:
+        return choose(sure)
+    if explained:
+        for file in real:
+            if cover([file]):
+                _refuse_if_rival(file, by_folders)
+        lists = [file for file in files if not file.has_labels and not file.doubt and file.gives_splits]
+        return choose(lists) if cover(lists) and "test" not in by_folders.listing and not by_folders.unlabelled else []
+    last_resort = [file for file in files if file.has_labels and not file.is_template and file.split in (None, "train")]
+    return choose(real or last_resort)
+
+
+def _refuse_if_rival(file: LabelFile, by_folders: Found) -> None:
+    """A column under an unknown heading may be the labels, or a remark on images that folders have labelled."""
+    folder_labels = {
+        n: label for rows in by_folders.listing.values() for n, label in zip(rows.names, rows.labels, strict=True)
+    }
+    theirs = [folder_labels.get(image, "") for image in file.first_matches()]
+    columns = file.sheet.columns
+    if any(same_classes(column, theirs) for column in columns.values()):
+        return
+    if len(columns) == 2 or file.called_labels or numbered(list(by_folders.classes())):
+        raise UserError(
+            f"The classes could be the folders {some(sorted(by_folders.classes()), 3)} (--label_column={FOLDER}), "
+            f"or a column of {file.sheet.where} (--label_column={file.roles.labels[0]!r}). Say which."
+        )
+
+
+def _with_folders(found: Found, by_folders: Found) -> Found:
+    """A split that no file lists may still have class folders, or be unlabelled."""
+    listed, classes = found.names(), found.classes()
+    found.unlabelled = {folder: split for folder, split in by_folders.unlabelled.items() if split != "train"}
+    for split, rows in by_folders.listing.items():
+        if split not in found.listing and classes & set(rows.labels):
+            rest = Rows()
+            for name, label in zip(rows.names, rows.labels, strict=True):
+                if name not in listed:
+                    rest.add(name, label)
+            if rest.names:
+                found.listing[split] = rest
+                found.notes.append(
+                    f"The {split} images are labelled by their folders, such as {folder_of(rest.names[0])}"
+                )
+    if "train" not in found.listing and "train" in by_folders.unlabelled.values():
+        found.refusal = by_folders.refusal
+    for folder in list(found.unlabelled):
+        if split_of_folder(folder) != UNLABELLED and any(name.startswith(folder) for name in listed):
+            del found.unlabelled[folder]
     return found
 
 
-def _from_tables(folder: Path) -> Listing:
-    tables = sorted(Path(entry.path) for entry in visible(folder) if entry.name.lower().endswith(_TABLE_SUFFIXES))
-    by_split = _by_split(tables, [table.stem.rpartition("_")[2] for table in tables])
-    if "train" in by_split:
-        listing: Listing = {}
-        for split, table in by_split.items():
-            for own, rows in read_table(table, split).items():
-                if listing.setdefault(own, rows) is not rows:
-                    raise UserError(f"{table} and another file both list {own} images. Keep each split in one file.")
-        return listing
-    labelled = [
-        table for table in tables if table.name.lower() in ("labels.txt", "labels.csv") and _lists_images(table)
-    ]
-    labelled = labelled or [table for table in tables if has_header(table)]
-    if len(labelled) > 1:
-        raise UserError(f"Both {labelled[0]} and {labelled[1]} hold labels. Give the one to use instead of the folder.")
-    return read_table(labelled[0]) if labelled else {}
+def _as_training_if_alone(found: Found, files: list[LabelFile]) -> Found:
+    """A name like `test_labels.csv` means a split only beside another."""
+    if len(found.listing) == 1 and not any(file.roles.splits or file.roles.split_flags for file in files):
+        found.listing = {"train": next(iter(found.listing.values()))}
+    return found
 
 
-def _lists_images(table: Path) -> bool:
-    """`labels.txt` is as often a list of class names."""
-    return has_header(table) or (table.suffix.lower() == ".txt" and bool(read_table(table)))
+def _why_unused(file: LabelFile) -> str:
+    if not file.has_labels:
+        advice = "; `vitlt predict` can label the images that it lists" * (file.split in ("test", UNLABELLED))
+        return f"Passed over {file.name}, which has no labels{advice}."
+    why = file.doubt or ("another file gives the labels" if file.sure else "no heading plainly means the class")
+    return f"Passed over {file.name}, since {why}. To use it, give that file instead of the folder."
 
 
-def _from_folders(root: Path) -> Listing:
-    folders = sorted(Path(entry.path) for entry in visible(root) if entry.is_dir())
-    by_split = _by_split(folders, [folder.name for folder in folders])
-    # A class may be called "train", but then it holds images and no folders.
-    if "train" not in by_split or not any(entry.is_dir() for entry in visible(by_split["train"])):
-        return {"train": list_class_folders(root)}
-    return {split: list_class_folders(root, folder.name) for split, folder in by_split.items()}
+def _require_columns(columns: Columns, files: list[LabelFile], where: Path) -> None:
+    for flag, heading in zip(("path_column", "label_column", "group_column"), astuple(columns), strict=True):
+        if (
+            heading
+            and (flag, heading) != ("group_column", NO_GROUP)
+            and not any(named(f.sheet, heading) for f in files)
+        ):
+            known = dict.fromkeys(repr(heading) for file in files for heading in file.sheet.columns)
+            cure = f"The headings are {some(known, 20)}." if known else "Check its spelling, or drop the flag."
+            raise UserError(f"--{flag} is {heading!r}, but no label file at {where} has that column. {cure}")

@@ -1,8 +1,6 @@
-"""File names and label names by split, and the checks that turn them into a data set."""
+"""File names and label names by split, and the data set that they make."""
 
-import os
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,12 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from vitlt.data.dataset import Dataset, Files, Split
-from vitlt.data.images import SUFFIXES
-from vitlt.errors import UserError, itemise
-
-SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
-    ["val", "valid", "validation", "dev"], "val"
-)
+from vitlt.data.tree import Tree, ZipTree, last_part
+from vitlt.errors import UserError
+from vitlt.system.text import printable
 
 
 @dataclass
@@ -33,48 +28,25 @@ class Rows:
 Listing = dict[str, Rows]
 
 
-def visible(folder: str | Path) -> list[os.DirEntry[str]]:
-    """Without `.DS_Store`, `._*`, `.ipynb_checkpoints` and the like."""
-    with os.scandir(folder) as entries:
-        return [
-            entry for entry in entries if not entry.name.startswith(".") and entry.name not in ("__MACOSX", "@eaDir")
-        ]
+def images_under(folder: str | Path, prefix: str = "") -> Iterator[str]:
+    """Relative names, at any depth, without hidden files and without anything that vitlt wrote."""
+    return (prefix + name for name in Tree(Path(folder)).images())
 
 
-def is_image(entry: os.DirEntry[str]) -> bool:
-    return entry.name.lower().endswith(SUFFIXES) and not entry.is_dir()
-
-
-def images_under(folder: str | Path, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator[str]:
-    """Relative names, at any depth. A link back to a folder above is not followed."""
-    real = os.path.realpath(folder)
-    for entry in () if real in above else visible(folder):
-        if is_image(entry):
-            yield prefix + entry.name
-        elif entry.is_dir():
-            yield from images_under(entry.path, f"{prefix}{entry.name}/", (*above, real))
-
-
-def list_class_folders(root: Path, under: str = "") -> Rows:
-    entries = visible(root / under)
-    if loose := sorted(entry.name for entry in entries if is_image(entry)):
-        raise UserError(
-            f"{root / under} has {len(loose)} image(s) outside any class folder, such as {loose[0]}. "
-            "Put each in a folder named for its class, or list them in a CSV with path and label columns."
-        )
+def rows_of_classes(tree: Tree, folders: Iterable[str]) -> Rows:
     rows = Rows()
-    for entry in entries:
-        label = entry.name
-        for name in images_under(entry.path, f"{under}/{label}/".lstrip("/")) if entry.is_dir() else ():
+    for folder in folders:
+        label = last_part(folder)
+        for name in tree.images(folder):
             rows.add(name, label)
     return rows
 
 
-def to_dataset(root: Path, listing: Listing) -> Dataset:
+def to_dataset(tree: Tree, listing: Listing, reading: Iterable[str] = ()) -> Dataset:
     """Rows are sorted by name, so neither the file system's order nor a spreadsheet's changes a run."""
     listing = {split: rows for split, rows in listing.items() if rows.names}
     if not listing:
-        raise UserError(f"There are no images in {root}. It should hold a folder of images for each class.")
+        raise UserError(f"There are no images in {tree.root}. It should hold a folder of images for each class.")
     # macOS writes accents decomposed.
     spelling = {label: unicodedata.normalize("NFC", label) for rows in listing.values() for label in set(rows.labels)}
     classes = _in_order(set(spelling.values()))
@@ -87,27 +59,11 @@ def to_dataset(root: Path, listing: Listing) -> Dataset:
         order = np.array(sorted(range(len(labels)), key=rows.names.__getitem__))
         return Split(labels, names=np.array(rows.names, object), groups=groups).take(order)
 
-    return Dataset(classes, {name: split(rows) for name, rows in listing.items()}, Files(root).read, root)
+    splits = {name: split(listing[name]) for name in ("train", "val", "test") if name in listing}
+    read, root = (tree.read, None) if isinstance(tree, ZipTree) else (Files(tree.root).read, tree.root)
+    return Dataset(classes, splits, read, root, reading=tuple(map(printable, reading)))
 
 
 def _in_order(names: Iterable[str]) -> tuple[str, ...]:
     names = sorted(names)
     return tuple(sorted(names, key=int) if all(name.isdecimal() for name in names) else names)
-
-
-def class_problems(dataset: Dataset) -> list[str]:
-    """Signs of a slip in the labels."""
-    alike = defaultdict(list)
-    for name in dataset.classes:
-        alike[name.casefold().removesuffix(".0")].append(repr(name))
-    problems = []
-    if twins := [" and ".join(names) for names in alike.values() if len(names) > 1]:
-        problems.append(itemise("These classes differ only in spelling; use one", twins))
-    trained = dataset.counts() > 0 if "train" in dataset.splits else np.zeros(len(dataset.classes), bool)
-    for split in sorted(dataset.splits.keys() - {"train"}):
-        present = dataset.counts(split) > 0
-        if unknown := [dataset.classes[i] for i in np.flatnonzero(present & ~trained)]:
-            problems.append(itemise(f"These classes are in {split} but not in train; rename or remove them", unknown))
-            if absent := [dataset.classes[i] for i in np.flatnonzero(trained & ~present)]:
-                problems.append(itemise(f"These classes are in train but not in {split}", absent))
-    return problems

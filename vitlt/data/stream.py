@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image
 
 from vitlt.data.dataset import Dataset, Split, digest_of
-from vitlt.data.images import Unreadable, decode, open_image, upright_shape
+from vitlt.data.depth import PixelRange
+from vitlt.data.images import Unreadable, decode, open_image
 from vitlt.data.preprocess import InputSpec, crop_box, fit
 from vitlt.errors import UserError
 from vitlt.system.host import cpu_count
@@ -26,7 +27,7 @@ def prefetched[Item](load: Callable[[Any], Item], keys: Sequence[Any], workers: 
         batches.close()
 
 
-def _picture(dataset: Dataset, split: Split, row: int, shrink: float) -> Image.Image:
+def _picture(dataset: Dataset, split: Split, row: int, shrink: float, pixel_range: PixelRange | None) -> Image.Image:
     if split.names is None:
         assert split.pixels is not None
         return Image.fromarray(split.pixels[row])
@@ -34,8 +35,8 @@ def _picture(dataset: Dataset, split: Split, row: int, shrink: float) -> Image.I
         content = dataset.read(split.names[row])
         if split.digests is not None and digest_of(content) != int(split.digests[row]):
             raise UserError(f"{split.names[row]} has changed since this command began. Restore it and run again.")
-        return decode(content, shrink)
-    except (Unreadable, OSError) as error:
+        return decode(content, shrink, pixel_range)
+    except (Unreadable, FileNotFoundError) as error:
         raise UserError(f"{split.names[row]} can no longer be read ({error}). Restore it and run again.") from None
 
 
@@ -53,14 +54,13 @@ def _evaluation_shrink(shape: Sequence[int], inputs: InputSpec) -> float:
 
 def fitted_file(content: bytes, inputs: InputSpec) -> np.ndarray:
     image = open_image(content)
-    return fit(decode(image, _evaluation_shrink(upright_shape(image), inputs)), inputs)
+    return fit(decode(image, _evaluation_shrink(image.size, inputs), inputs.pixel_range), inputs)
 
 
 def fitted(dataset: Dataset, split: Split, rows: Sequence[int] | np.ndarray, inputs: InputSpec) -> np.ndarray:
     shapes = shapes_of(split)
-    return np.stack(
-        [fit(_picture(dataset, split, row, _evaluation_shrink(shapes[row], inputs)), inputs) for row in rows]
-    )
+    pictures = (_picture(dataset, split, r, _evaluation_shrink(shapes[r], inputs), inputs.pixel_range) for r in rows)
+    return np.stack([fit(picture, inputs) for picture in pictures])
 
 
 def random_crops(
@@ -71,7 +71,7 @@ def random_crops(
     for slots in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(rows)) + 1):
         height, width = shapes[rows[slots[0]]]
         boxes = np.array([crop_box(draws[slot], height, width, min_area) for slot in slots])
-        image = _picture(dataset, dataset.train, rows[slots[0]], boxes[:, 2:].min() / size)
+        image = _picture(dataset, dataset.train, rows[slots[0]], boxes[:, 2:].min() / size, dataset.pixel_range)
         for slot, (top, left, h, w) in zip(slots, boxes * image.height / height, strict=True):
             crop = image.crop((left, top, min(left + w, image.width), top + h))
             crops[slot] = np.asarray(crop.resize((size, size), Image.Resampling[interpolation.upper()]))

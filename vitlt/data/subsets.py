@@ -5,15 +5,18 @@ import numpy as np
 from vitlt.data.dataset import Split
 from vitlt.errors import UserError
 
+_TOO_FEW = "There are too few distinct images, or groups, to hold any out. Add more to each class."
 
-def long_tailed_counts(counts: np.ndarray, rho: float) -> np.ndarray:
-    """Cao et al.'s profile, over the classes from largest to smallest. A class that has fewer keeps what it has."""
+
+def long_tailed_counts(counts: np.ndarray, rho: float, profile: str = "exp") -> np.ndarray:
+    """Cao et al.'s profiles, over the classes from largest to smallest. A class that has fewer keeps what it has."""
     largest, last = int(counts.max()), len(counts) - 1
-    profile = np.array([int(largest * (1 / rho) ** (i / last)) for i in range(last + 1)])
-    if not profile[-1]:
+    powers = [i / last if profile == "exp" else i >= len(counts) // 2 for i in range(last + 1)]
+    sizes = np.array([int(largest * (1 / rho) ** power) for power in powers])
+    if not sizes[-1]:
         raise UserError(f"rho={rho:g} leaves a class empty, since the largest has {largest} images. Use a smaller rho.")
     ranks = np.argsort(np.argsort(-counts, kind="stable"))
-    return np.minimum(counts, profile[ranks])
+    return np.minimum(counts, sizes[ranks])
 
 
 def equal_counts(available: np.ndarray, total: int) -> np.ndarray:
@@ -52,10 +55,36 @@ def units_of(split: Split) -> np.ndarray:
 
 def hold_out(split: Split, classes: int, fraction: float, keep: int) -> tuple[Split, Split]:
     """The rest, and about `fraction` of each class: at least one image, but never one of its last `keep`."""
-    labels, units = split.labels, units_of(split)
+    held = _held(split, _share(np.bincount(split.labels, minlength=classes), fraction), keep)
+    if not held.any():
+        raise UserError(_TOO_FEW)
+    return split.take(~held), split.take(held)
+
+
+def hold_out_spare(whole: Split, kept: np.ndarray, classes: int, fraction: float) -> tuple[Split, Split]:
+    """The `kept` rows for training, and for validation equally many of each class from the other rows.
+
+    That is `fraction` of the largest class. A class that is short of its own share gives up training images.
+    """
+    train, units = whole.take(kept), units_of(whole)
+    shares = _share(np.bincount(train.labels, minlength=classes), fraction)
+    spare, random = ~np.isin(units, units[kept]), np.random.RandomState(0)
+    drawn = [random.permutation(rows[spare[rows]])[: shares.max()] for rows in rows_by_class(whole.labels, classes)]
+    held = _held(train, shares - [len(rows) for rows in drawn], keep=2)
+    rows = np.concatenate([*drawn, kept[held]])
+    if not len(rows):
+        raise UserError(_TOO_FEW)
+    return train.take(~held), whole.take(np.sort(rows))
+
+
+def _share(counts: np.ndarray, fraction: float) -> np.ndarray:
+    return np.maximum(1, np.round(fraction * counts)).astype(int)
+
+
+def _held(split: Split, wanted: np.ndarray, keep: int) -> np.ndarray:
+    labels, units, classes = split.labels, units_of(split), len(wanted)
     members = rows_by_class(units, units.max() + 1)
     counts = np.bincount(labels, minlength=classes)
-    wanted = np.maximum(1, np.round(fraction * counts))
     taken, held = np.zeros(classes, int), np.zeros(len(split), bool)
     random, by_class = np.random.RandomState(0), rows_by_class(labels, classes)
     for label in np.argsort(counts, kind="stable"):  # rare classes choose first
@@ -71,6 +100,4 @@ def hold_out(split: Split, classes: int, fraction: float, keep: int) -> tuple[Sp
             if closer and (counts[touched] - taken[touched] - added >= keep).all():
                 held[unit] = True
                 taken[touched] += added
-    if not held.any():
-        raise UserError("There are too few distinct images, or groups, to hold any out. Add more to each class.")
-    return split.take(~held), split.take(held)
+    return held

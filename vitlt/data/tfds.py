@@ -10,13 +10,15 @@ import numpy as np
 
 from vitlt.data.dataset import Dataset, Split
 from vitlt.data.images import decode
-from vitlt.data.listing import SPLIT_NAMES
+from vitlt.data.layouts.words import SPLIT_NAMES
 from vitlt.errors import UserError
 
 
 def find_prepared(folder: Path, name: str | None = None) -> Path | None:
     """`folder` or its newest version folder, if that is a prepared set, and of that name if one is given."""
     infos = [*sorted(folder.glob("[0-9]*.[0-9]*.[0-9]*/dataset_info.json")), *folder.glob("dataset_info.json")]
+    # Hugging Face's data sets have a file of that name too, but no features.json.
+    infos = [info for info in infos if info.with_name("features.json").exists()]
     if infos and name in (None, json.loads(infos[-1].read_bytes()).get("name")):
         return infos[-1].parent
     return None
