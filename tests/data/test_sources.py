@@ -12,7 +12,7 @@ from PIL import Image
 from vitlt.config import load_config
 from vitlt.data import subsets
 from vitlt.data.dataset import Files, Split
-from vitlt.data.load import DataSpec, load_as_given, load_dataset
+from vitlt.data.load import DataSpec, load_as_given, load_as_recorded, load_dataset
 from vitlt.errors import UserError
 
 
@@ -195,7 +195,9 @@ def test_a_run_reads_the_named_columns_and_keeps_each_patient_on_one_side(tmp_pa
     (tmp_path / "scans.csv").write_text("\n".join(["file,label,finding,Patient ID", *rows]))
     dataset = load(tmp_path, label_column="finding")
     assert dataset.classes == ("a", "b") and not set(dataset.train.groups) & set(dataset.splits["test"].groups)
-    assert load(tmp_path, group_column="none").train.groups is None
+    ungrouped = load(tmp_path, group_column="none")
+    assert ungrouped.train.groups is None and ungrouped.fingerprint != load(tmp_path).fingerprint
+    assert load_as_recorded(DataSpec("custom"), tmp_path, ungrouped.fingerprint).fingerprint == ungrouped.fingerprint
 
 
 def test_every_run_hears_of_identical_files_under_two_labels(tmp_path, caplog, monkeypatch):

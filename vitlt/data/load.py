@@ -1,6 +1,7 @@
 """From a source to the splits that a run trains and is judged on."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from vitlt.data.cifar import read_cifar
 from vitlt.data.custom import read_custom
 from vitlt.data.dataset import Columns, Dataset
 from vitlt.data.digits import read_digits
+from vitlt.data.layouts.columns import NO_GROUP
+from vitlt.data.layouts.folders import FOLDER
 from vitlt.errors import UserError, itemise
 from vitlt.system.paths import cache_folder, data_folder
 
@@ -47,6 +50,19 @@ def load_dataset(spec: DataSpec, data_dir: str | Path | None) -> Dataset:
     if unmeasured := [dataset.classes[i] for i in np.flatnonzero(dataset.counts("test") == 0)]:
         log.warning(itemise("These classes have no test image, so they are trained but not measured", unmeasured))
     return dataset
+
+
+def load_as_recorded(spec: DataSpec, data_dir: str | Path | None, fingerprint: str) -> Dataset:
+    """The data of an existing run, if it can be had; otherwise what `load_dataset` gives.
+
+    Format 1 took no patient column for groups and never doubted class folders, and its runs keep those splits.
+    """
+    readings = [{}, {"group_column": NO_GROUP}, {"group_column": NO_GROUP, "label_column": FOLDER}]
+    for columns in readings if spec.source == "custom" else []:
+        with suppress(UserError):
+            if (dataset := load_dataset(replace(spec, **columns), data_dir)).fingerprint == fingerprint:  # type: ignore[arg-type]
+                return dataset
+    return load_dataset(spec, data_dir)
 
 
 def load_as_given(path: str | Path, columns: Columns | None = None, skip_unreadable: bool = False) -> Dataset:
