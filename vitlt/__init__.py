@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from vitlt.data.inspection import inspect
+    from vitlt.inference import evaluate
     from vitlt.inference.model import Model
     from vitlt.training.api import train
 
 __version__ = "0.1.0"
-__all__ = ["load", "train"]
+__all__ = ["evaluate", "inspect", "load", "train"]
 
 # Imported on first use: JAX takes a second, which `vitlt --help` should not pay.
-_HOMES = {"train": "vitlt.training.api"}
+_HOMES = {"evaluate": "vitlt.inference", "inspect": "vitlt.data.inspection", "train": "vitlt.training.api"}
 
 
 def __getattr__(name: str) -> Any:

@@ -20,6 +20,7 @@ RECIPE: dict[str, Any] = {
     "optim.momentum": 0.6,
     "schedule.length": 100,
     "schedule.kind": "linear",
+    "retrain.length": 0.25,  # a twentieth of so short a run would be a few steps
 }
 
 # A few hundred 8 x 8 digits, which must not be mirrored.

@@ -43,8 +43,15 @@ class Stages(nn.Module):
     widths: tuple[int, ...]
     half: bool
 
-    def __call__(self, x: Array, training: bool, keys: Array | None) -> Array:
-        return self.through(x, range(len(self.widths)), training)[-1].max((1, 2))
+    @property
+    def depth(self) -> int:
+        return len(self.widths)
+
+    def __call__(self, x: Array, training: bool, keys: Array | None, start: int = 0) -> Array:
+        return self.pooled(self.through(x, range(start, self.depth), training)[-1])
+
+    def pooled(self, maps: Array) -> Array:
+        return maps.max((1, 2))
 
     @nn.compact
     def through(self, x: Array, span: range, training: bool = False, keys: Array | None = None) -> list[Array]:
