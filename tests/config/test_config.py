@@ -74,6 +74,12 @@ def test_resnet32_follows_caos_learning_rates():
         ("optim.momentum=0.5", "no effect"),
         ("optim.lrr=1", "Did you mean 'optim.lr'"),
         ("input.size=100", "multiple of model.patch"),
+        ("deit_lt", "needs a teacher"),
+        ("lift", "adapts a pretrained ViT"),
+        ("sade,model.head=linear", "both set model.head"),
+        ("model.experts=2,lws", "has several"),
+        ("proco,tau_norm", "twice"),
+        ("rho=None,step", "needs rho="),
     ],
 )
 def test_bad_words_are_refused_with_the_cause(words, message):
@@ -112,3 +118,28 @@ assert (dict(os.environ), {name: jax.config.values[name] for name in before[1]})
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    "words,model,pretrained,loss",
+    [
+        ("", "deit_t", True, "la"),
+        ("epochs=3", "deit_t", True, "la"),
+        ("drw", "deit_t", True, "ce"),
+        ("deit_s,pretrained,focal", "deit_s", True, "focal"),
+        ("vit_xs,best", "vit_xs", False, "la"),
+        ("deit_t,fr_pe", "deit_t", False, "ce"),
+    ],
+)
+def test_own_photographs_are_fine_tuned_whole_unless_words_say_otherwise(words, model, pretrained, loss):
+    config = load_config(f"custom:{words}")
+    assert (config.model.name, bool(config.model.pretrained), config.loss.name) == (model, pretrained, loss)
+    assert config.input.whole_frame and config.input.eval_crop is None
+
+
+def test_a_methods_word_replaces_the_recipes_correction_and_other_words_overrule_its_defaults():
+    assert load_config("cifar10_lt:quick,sam").loss.name == "la"
+    assert load_config("cifar10_lt:quick,proco").resample.start is None
+    assert load_config("cifar10_lt:resnet32,wb").optim.weight_decay == 5e-3
+    assert load_config("cifar10_lt:resnet32,optim.weight_decay=0.001,wb").optim.weight_decay == 1e-3
+    assert load_config("cifar10_lt:resnet32,mislas").augment.mixup == 1

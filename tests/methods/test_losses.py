@@ -6,35 +6,41 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 
 from vitlt.evaluation import metrics
+from vitlt.methods.catalogue import objective_of
 from vitlt.methods.heads import correct_head
-from vitlt.methods.losses import LossSpec, loss_function, weighted_targets
+from vitlt.methods.losses import weighted_targets
+from vitlt.methods.phases import LossSpec
 
 COUNTS = jnp.array([16.0, 1.0])
+
+
+def named(name="ce", smoothing=0.0, **options):
+    return LossSpec(name, smoothing, tuple(options.items()))
 
 
 def loss_of(spec, logits, label):
     labels = jnp.array([label])
     targets, _ = weighted_targets(labels, jnp.ones(2), spec.smoothing, False)
-    return float(loss_function(spec)(jnp.array([logits]), labels, targets, COUNTS)[0])
+    return float(objective_of(spec).loss(jnp.array([logits]), labels, targets, COUNTS)[0])
 
 
 @pytest.mark.parametrize(
     "spec,logits,label,expected",
     [
-        (LossSpec(), [math.log(3), 0], 1, math.log(4)),
-        (LossSpec(smoothing=0.2), [math.log(3), 0], 1, 0.9 * math.log(4) + 0.1 * math.log(4 / 3)),
-        (LossSpec("la"), [0.0, 0], 1, math.log(17)),
-        (LossSpec("la", tau=0.5), [0.0, 0], 1, math.log(5)),
-        (LossSpec("focal", gamma=2), [math.log(3), 0], 1, 0.75**2 * math.log(4)),
-        (LossSpec("ldam"), [0, 15.0], 1, math.log(2)),  # the rarest class's margin is 30 x 0.5
-        (LossSpec("ldam"), [7.5, 0], 0, math.log(2)),  # and a class 16 times as large has half of it
+        (named(), [math.log(3), 0], 1, math.log(4)),
+        (named(smoothing=0.2), [math.log(3), 0], 1, 0.9 * math.log(4) + 0.1 * math.log(4 / 3)),
+        (named("la", tau=1), [0.0, 0], 1, math.log(17)),
+        (named("la", tau=0.5), [0.0, 0], 1, math.log(5)),
+        (named("focal", gamma=2), [math.log(3), 0], 1, 0.75**2 * math.log(4)),
+        (named("ldam", margin=0.5), [0, 15.0], 1, math.log(2)),  # the rarest class's margin is 30 x 0.5
+        (named("ldam", margin=0.5), [7.5, 0], 0, math.log(2)),  # and a class 16 times as large has half of it
     ],
 )
 def test_losses_match_worked_examples(spec, logits, label, expected):
     assert loss_of(spec, logits, label) == pytest.approx(expected, rel=1e-5)
 
 
-@pytest.mark.parametrize("spec", [LossSpec("la", tau=0), LossSpec("focal", gamma=0), LossSpec("ldam", margin=0)])
+@pytest.mark.parametrize("spec", [named("la", tau=0), named("focal", gamma=0), named("ldam", margin=0)])
 def test_each_loss_is_cross_entropy_at_its_neutral_setting(spec):
     assert loss_of(spec, [0.3, -1.2], 1) == pytest.approx(math.log(1 + math.exp(1.5)))
 

@@ -37,6 +37,7 @@ def resolve(config: ConfigDict) -> ConfigDict:
     config = from_json(values)
     if config.reweight.start is not None and config.reweight.beta is None:
         config.reweight.beta = recipes.default_beta(config.model.name, config.data.source, config.data.rho)
+    config.model.dist_token = config.model.dist_token or None  # False is the same model
     if config.distill.teacher is not None:
         config.distill.teacher = str(Path(config.distill.teacher).expanduser())
     for path, field in fields.items():
@@ -74,7 +75,7 @@ def corrections(config: ConfigDict) -> list[str]:
     found = {
         "reweighting": config.reweight.start is not None and config.reweight.start < frozen_from,
         "re-sampling": config.resample.start is not None and config.resample.start < frozen_from,
-        f"the {config.loss.name} loss": config.loss.name in ("la", "ldam"),
+        f"the {config.loss.name} loss": config.loss.name in ("la", "ldam", "proco", "sade"),
         "a retrained head": config.retrain.kind is not None,
         "a post-hoc correction": config.correct.kind is not None,
     }
@@ -89,6 +90,8 @@ def has_other_stem_or_pooling(model: ConfigDict) -> bool:
 def _check_combinations(c: ConfigDict) -> None:
     stacked = corrections(c)[:-1] if c.correct.kind else []
     patch = shape.patch if (shape := vit_shape(c.model.name)) else None
+    several_heads = c.model.experts or c.model.dist_token
+    on_the_head = c.correct.kind or c.retrain.kind not in (None, "crt")
     faults = {
         f"input.size ({c.input.size}) must be a multiple of model.patch ({c.model.patch}).": c.model.patch
         and c.input.size % c.model.patch,
@@ -103,8 +106,19 @@ def _check_combinations(c: ConfigDict) -> None:
             c.data.balanced_validation and not (c.data.rho and c.data.validation)
         ),
         "The ldam loss needs model.head=cosine.": c.loss.name == "ldam" and c.model.head != "cosine",
-        "A cosine head has no scales or biases for lws, posthoc_la or tau_norm to change. Use crt.": (
-            c.model.head == "cosine" and (c.retrain.kind == "lws" or c.correct.kind)
+        "A cosine head has no scales or biases for lws, mislas, wb, posthoc_la or tau_norm to change. Use crt.": (
+            c.model.head == "cosine" and on_the_head
+        ),
+        "lws, mislas, wb, posthoc_la and tau_norm change one head, and this model has several. Use crt.": (
+            several_heads and on_the_head
+        ),
+        "The sade loss needs model.experts=3.": c.loss.name == "sade" and c.model.experts != 3,
+        "deit_lt needs a teacher. Train one, and add distill=RUN.": c.model.dist_token and not c.distill.teacher,
+        "Experts, a distillation token and adapters do not combine. Keep one.": (
+            sum(map(bool, (c.model.experts, c.model.dist_token, c.model.adapter_width is not None))) > 1
+        ),
+        "lift adapts a pretrained ViT. Add 'pretrained', with a model such as deit_s.": (
+            c.model.adapter_width is not None and not (shape and c.model.pretrained)
         ),
         f"This run already has {' and '.join(stacked)}; a post-hoc correction would count the imbalance twice. "
         "Keep one.": stacked,

@@ -116,6 +116,13 @@ def _imports_in(code: CodeType) -> set[str]:
     return own.union(*(_imports_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
+def _is_written(name: str, member: Any) -> bool:
+    """By the class's author, rather than added by Python or Flax."""
+    if name.startswith("__"):
+        return name == "__call__"
+    return name != "parent" and (name[0] != "_" or isinstance(member, FunctionType | int | float | str | tuple))
+
+
 def _parts_of(value: Any) -> Any:
     match value:
         case CodeType():
@@ -135,8 +142,7 @@ def _parts_of(value: Any) -> Any:
         case staticmethod() | classmethod():
             return [value.__func__]
         case type() if _is_users(value):
-            members = {n: v for n, v in vars(value).items() if not n.startswith("_") or inspect.isfunction(v)}
-            return value.__bases__, {n: v for n, v in members.items() if not n.startswith("__") or n == "__call__"}
+            return value.__bases__, {name: part for name, part in vars(value).items() if _is_written(name, part)}
         case ModuleType():
             return [value.__name__]
         case FunctionType() if "<locals>" in value.__qualname__ and not hasattr(value, "__wrapped__"):

@@ -24,6 +24,8 @@ def register_loss[Code: Callable[..., Any]](name: str, *, splittable: bool = Fal
     def register(loss: Code) -> Code:
         code = registry.UserCode(loss, digest_of(loss), _fields_of(loss, "loss"), splittable=splittable)
         _claim(name)
+        if splittable and isinstance(loss, type):
+            loss.splittable = True  # type: ignore[attr-defined]
         registry.LOSSES[name] = code
         return loss
 

@@ -28,7 +28,7 @@ from vitlt.config.rules import (
 )
 
 SOURCES = ("cifar10", "cifar100", "digits", "imagenet", "imagenet_lt", "places_lt", "inat2018", "custom")
-LOSSES = ("ce", "la", "focal", "ldam")
+LOSSES = ("ce", "la", "focal", "ldam", "proco", "sade")
 
 _RHO = Rule(lambda x: 1 <= x < math.inf, "1 or more")
 _PART = Rule(lambda x: 0 < x < 1, "above 0 and below 1")
@@ -84,6 +84,9 @@ FIELDS = {
     "model.pool": Field("token", "What the head reads.", one_of("token", "mean"), _VIT),
     "model.head": Field("linear", "The kind of classifier.", one_of("linear", "cosine")),
     "model.pretrained": Field(str, "Weights to start from: a safetensors file or a Hugging Face repository."),
+    "model.experts": Field(int, "Copies of the backbone's later half, each with a head. Their logits are averaged.", between(2, 16)),
+    "model.dist_token": Field(bool, "Adds a second head for the teacher's labels, and in a ViT a token for it."),
+    "model.adapter_width": Field(int, "Adds adapters of this width to a ViT, and trains only them and the head. 0 is LIFT's width for the number of classes.", NOT_NEGATIVE),
 
     "augment.crop": Field("none", "The random crop.", one_of("none", "pad", "resized")),
     "augment.pad": Field(4, "Pixels added on each side before cropping.", NOT_NEGATIVE, where("augment.crop", "pad")),
@@ -107,6 +110,7 @@ FIELDS = {
     "optim.weight_decay": Field(0.0, "Part of the gradient under SGD, and decoupled otherwise.", NOT_NEGATIVE, where("optim.memory", None)),
     "optim.memory": Field(float, "Sets the decay that alone would shrink a weight to 1/e in `memory × √p` passes, in a run of `p`.", POSITIVE),
     "optim.clip": Field(float, "The largest norm of the gradient.", POSITIVE),
+    "optim.sam": Field(float, "The radius of sharpness-aware minimisation, which doubles the cost of a step.", POSITIVE),
 
     "schedule.length": Field(1, "The epochs of the full recipe, which the other schedule fields and `drw240` count in.", POSITIVE),
     "schedule.kind": Field("cosine", "How the learning rate falls.", one_of("cosine", "linear", "steps")),
@@ -118,9 +122,12 @@ FIELDS = {
 
     "loss.name": Field("ce", "A [built-in loss](methods.md), or your own."),
     "loss.smoothing": Field(0.0, "Label smoothing.", BELOW_ONE),
-    "loss.tau": Field(1.0, "The strength of logit adjustment.", NOT_NEGATIVE, Rule(lambda c: c.loss.name == "la", "la, posthoc_la or tau_norm")),
+    "loss.tau": Field(1.0, "The strength of logit adjustment.", NOT_NEGATIVE, Rule(lambda c: c.loss.name in ("la", "proco"), "la, proco, posthoc_la or tau_norm")),
     "loss.gamma": Field(1.0, "The focal loss's exponent.", NOT_NEGATIVE, where("loss.name", "focal")),
     "loss.margin": Field(0.5, "The rarest class's margin.", NOT_NEGATIVE, where("loss.name", "ldam")),
+    "loss.temperature": Field(0.1, "Divides the similarities of the contrastive loss.", POSITIVE, where("loss.name", "proco")),
+    "loss.contrast": Field(1.0, "The weight of the contrastive loss.", NOT_NEGATIVE, where("loss.name", "proco")),
+    "loss.reversal": Field(2.0, "How strongly the third expert favours the rare classes.", NOT_NEGATIVE, where("loss.name", "sade")),
 
     "distill.teacher": Field(str, "A finished run whose labels are learnt too."),
     "distill.share": Field(0.5, "The teacher's share of the loss.", UP_TO_ONE, once_set("distill.teacher", "distill=RUN")),
@@ -137,9 +144,12 @@ FIELDS = {
     "freeze.backbone": Field(1.0, "The same for the backbone.", NOT_NEGATIVE, _FREEZING),
     "freeze.head": Field(1.0, "The same for the head.", NOT_NEGATIVE, _FREEZING),
 
-    "retrain.kind": Field(str, "A second stage that trains the head alone.", one_of("crt", "lws")),
+    "retrain.kind": Field(str, "A second stage that trains the head alone.", one_of("crt", "lws", "mislas", "wb")),
     "retrain.length": Field(0.05, "Its length, as a fraction of the first stage's.", POSITIVE, _RETRAINING),
     "retrain.lr": Field(0.1, "Its peak learning rate.", POSITIVE, _RETRAINING),
+    "retrain.smoothing": Field(0.3, "The largest class's label smoothing.", BELOW_ONE, where("retrain.kind", "mislas")),
+    "retrain.shift_statistics": Field(True, "Lets batch norm's statistics follow the balanced samples.", needs=where("retrain.kind", "mislas")),
+    "retrain.max_norm": Field(0.1, "Where the cap lies, from the smallest class norm (0) to the largest (1).", UP_TO_ONE, where("retrain.kind", "wb")),
 
     "correct.kind": Field(str, "A correction to the trained head.", one_of("la", "tau_norm")),
     "correct.tau": Field(1.0, "Its strength.", NOT_NEGATIVE, once_set("correct.kind", "posthoc_la or tau_norm")),

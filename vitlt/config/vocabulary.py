@@ -5,8 +5,6 @@ import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ml_collections import ConfigDict
-
 from vitlt.config.models import MODELS
 from vitlt.config.recipes import DEFERRED_START, Fields
 
@@ -15,9 +13,10 @@ words, in any order after the colon:
 {textwrap.fill("  ".join(MODELS), 116, initial_indent="  model      ", subsequent_indent=13 * " ")}
   weights    ce (none)  rw (from the start)  drw (from 80%)  drw160 (from epoch 160 of the full recipe)
   freezing   fr_pe  fr_sa  fr_all: drw with the embedding, the blocks too, or everything frozen; fr_sa160
-  loss       la (logit adjustment)  ldam (with drw)  focal
+  loss       la (logit adjustment)  ldam (with drw)  focal  proco (contrastive)  sade (three experts)
   sampling   rs (balanced from the start)  drs (from 80%)  drs160
-  afterwards crt  lws (retrain the head)  posthoc_la  tau_norm (correct it without training)
+  afterwards crt  lws  mislas  wb (retrain the head)  posthoc_la  tau_norm (correct it without training)
+  others     sam (sharpness-aware steps)  deit_lt (a token for distill=RUN)  lift (adapters, with pretrained)
   recipe     best (our strongest from scratch)  quick (a small CNN that trains in a few passes)
              native (a ViT at 32 px)  pretrained (fine-tune published weights)
   data       equal_size (balanced, with as many images as rho leaves)  step (classes of two sizes)
@@ -34,7 +33,7 @@ START = object()  # stands for the word's start epoch
 class Word:
     about: str
     fields: Fields  # no other word may set these
-    defaults: Callable[[ConfigDict], Fields] = lambda config: {}  # changes to the recipe, which other words overrule
+    defaults: Callable[[Fields], Fields] = lambda recipe: {}  # changes to the recipe, which other words overrule
 
 
 def _freezing(what: str, *components: str) -> Word:
@@ -42,6 +41,26 @@ def _freezing(what: str, *components: str) -> Word:
     about = f"Deferred reweighting, with {what} frozen from when it starts."
     return Word(about, {"reweight.start": START, "freeze.start": START} | frozen)
 
+
+def _mislas_defaults(recipe: Fields) -> Fields:
+    mixup = {} if recipe["augment.mixup"] or recipe["augment.cutmix"] else {"augment.mixup": 1.0}
+    return mixup | {"retrain.shift_statistics": recipe["data.source"] != "cifar10"}  # as its authors have it
+
+
+def _weight_balancing_defaults(recipe: Fields) -> Fields:
+    """Its authors' decay is for SGD. Other optimisers' is on another scale, and stays."""
+    return {"retrain.lr": 0.01} | ({"optim.weight_decay": 5e-3} if recipe["optim.name"] == "sgd" else {})
+
+
+_LIFT_DEFAULTS: Fields = {
+    "loss.name": "la",
+    "batch_size": 128,
+    "optim.name": "sgd",
+    "optim.lr": 0.01,
+    "optim.weight_decay": 5e-4,
+    "optim.clip": None,
+    "schedule.warmup": 0,
+}
 
 WORDS = {
     "ce": Word(
@@ -58,12 +77,44 @@ WORDS = {
     "ldam": Word(
         "A cosine head with larger margins for rarer classes, and deferred reweighting.",
         {"loss.name": "ldam", "model.head": "cosine"},
-        lambda config: {"reweight.start": DEFERRED_START},
+        lambda recipe: {"reweight.start": DEFERRED_START},
+    ),
+    "proco": Word(
+        "ProCo: logit adjustment, and a contrastive loss on two more views of each image.", {"loss.name": "proco"}
+    ),
+    "sade": Word(
+        "SADE: three experts on a shared trunk, for long-tailed, balanced and reversed class frequencies.",
+        {"loss.name": "sade", "model.experts": 3, "model.head": "cosine"},
+    ),
+    "sam": Word(
+        "Sharpness-aware minimisation: each step descends the gradient that is found a little way uphill.",
+        {},
+        lambda recipe: {"optim.sam": 0.05},
+    ),
+    "deit_lt": Word(
+        "DeiT-LT: a second token and head learn a teacher's labels, with deferred reweighting.",
+        {"model.dist_token": True},
+        lambda recipe: {"reweight.start": DEFERRED_START},
+    ),
+    "lift": Word(
+        "LIFT: small adapters and a cosine head are trained in a frozen pretrained ViT, with logit adjustment.",
+        {"model.head": "cosine"},
+        lambda recipe: _LIFT_DEFAULTS | {"model.adapter_width": 0},
     ),
     "rs": Word("Re-sampling: every class is drawn equally often, from the start.", {"resample.start": 0.0}),
     "drs": Word("Deferred re-sampling: classes are drawn equally often, late in training.", {"resample.start": START}),
     "crt": Word("Classifier retraining: a fresh head is then trained on balanced samples.", {"retrain.kind": "crt"}),
     "lws": Word("A scale for each class's logit is then learnt on balanced samples.", {"retrain.kind": "lws"}),
+    "mislas": Word(
+        "MiSLAS: mixup, and then the head is tuned on balanced samples, with more label smoothing for larger classes.",
+        {"retrain.kind": "mislas"},
+        _mislas_defaults,
+    ),
+    "wb": Word(
+        "Weight balancing: weight decay, and then the head is tuned with class weights and a cap on its norms.",
+        {"retrain.kind": "wb"},
+        _weight_balancing_defaults,
+    ),
     "posthoc_la": Word("Each class's log frequency is subtracted from its trained bias.", {"correct.kind": "la"}),
     "tau_norm": Word("Each class's trained weights are divided by their norm.", {"correct.kind": "tau_norm"}),
     "equal_size": Word("A balanced training set that is as large as the long tail.", {"data.equal_size": True}),

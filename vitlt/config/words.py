@@ -6,7 +6,7 @@ from collections.abc import Collection
 from ml_collections import ConfigDict
 
 from vitlt.config import best, checks, quick, recipes, registry
-from vitlt.config.fields import assign, default_config
+from vitlt.config.fields import assign, default_config, flatten
 from vitlt.config.models import MODELS, pretrained_models, vit_shape
 from vitlt.config.recipes import DEFERRED_START, Fields
 from vitlt.config.values import parse_value
@@ -54,11 +54,13 @@ def build(words: str, *, source: str, model: str, rho: float | None = None, pret
     config = default_config()
     fields, correction = recipe_fields(model, source, given)
     assign(config, {"data.source": source, "data.rho": rho} | fields)
+    recipe = flatten(config)
+    defaults = {path: value for word in others if word in WORDS for path, value in WORDS[word].defaults(recipe).items()}
+    named = set(defaults).union(*(fields_of(word, config) for word in others if not _sets_an_option(word)))
     # A word that names a method takes the place of the recipe's own, or the imbalance would be counted twice.
-    if not any(_METHOD_FIELDS & set(fields_of(word, config)) for word in others if not _sets_an_option(word)):
+    if not named & _METHOD_FIELDS:
         assign(config, _FINE_TUNING_CORRECTION if by_default else correction)
-    for word in others:
-        assign(config, WORDS[word].defaults(config) if word in WORDS else {})
+    assign(config, defaults)
 
     setters: dict[str, str] = {}
     for word in sorted(others, key=_sets_an_option):

@@ -1,27 +1,15 @@
 """Losses. A loss maps `(logits, labels, targets, counts)` to a value for each image."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from vitlt.config import registry
 from vitlt.models.layers import COSINE_SCALE
 
 Loss = Callable[[Array, Array, Array, Array], Array]
-
-
-@dataclass(frozen=True)
-class LossSpec:
-    name: str = "ce"
-    smoothing: float = 0.0
-    tau: float = 1.0
-    gamma: float = 1.0
-    margin: float = 0.5
 
 
 def cross_entropy(logits: Array, labels: Array, targets: Array, counts: Array) -> Float[Array, " batch"]:
@@ -45,18 +33,6 @@ def ldam(logits: Array, labels: Array, targets: Array, counts: Array, margin: fl
     margins = margin * (counts.min() / counts) ** 0.25
     handicap = COSINE_SCALE * margins * jax.nn.one_hot(labels, len(counts))
     return cross_entropy(logits - handicap, labels, targets, counts)
-
-
-def loss_function(spec: LossSpec) -> Loss:
-    if spec.name in registry.LOSSES:
-        return registry.LOSSES[spec.name].function
-    built_in: dict[str, Loss] = {
-        "ce": cross_entropy,
-        "la": partial(logit_adjusted, tau=spec.tau),
-        "focal": partial(focal, gamma=spec.gamma),
-        "ldam": partial(ldam, margin=spec.margin),
-    }
-    return built_in[spec.name]
 
 
 def weighted_targets(

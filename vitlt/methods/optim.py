@@ -9,6 +9,7 @@ import optax
 from jax.typing import ArrayLike
 
 from vitlt.config.fields import COMPONENTS
+from vitlt.methods.muon import normed_muon
 from vitlt.methods.schedules import OptimizerSpec
 
 
@@ -20,19 +21,28 @@ def optimizer(
     The first gate keeps frozen gradients out of the clipping norm. The second stops momentum and weight decay,
     and is where a component is slowed, since Adam would cancel any scaling of the gradient.
     """
-    scales_only = _along_class_vectors() if spec.only_head_scales else optax.identity()
     return optax.chain(
-        _gate(frozen, {}),
+        _gate(spec, frozen, {}),
         optax.clip_by_global_norm(spec.clip) if spec.clip else optax.identity(),
         _update_rule(spec, lr),
-        scales_only,
-        _gate(frozen, rates or {}),
+        _along_class_vectors(spec.head_turning) if spec.head_turning != 1 else optax.identity(),
+        _gate(spec, frozen, rates or {}),
     )
 
 
-def _gate(frozen: Collection[str], rates: Mapping[str, Any]) -> optax.GradientTransformation:
-    gates = {name: optax.set_to_zero() if name in frozen else optax.scale(rates.get(name, 1.0)) for name in COMPONENTS}
-    return optax.multi_transform(gates, lambda params: {name: name for name in params})  # type: ignore[arg-type]
+def label_of(spec: OptimizerSpec, frozen: Collection[str], path: tuple[Any, ...]) -> str:
+    """A parameter's component, or "frozen". An objective's own parameters go with the head."""
+    component = path[0].key if path[0].key in COMPONENTS else "head"
+    held = spec.only_adapters and component == "backbone" and all(part.key != "adapter" for part in path)
+    return "frozen" if held or component in frozen else component
+
+
+def _gate(spec: OptimizerSpec, frozen: Collection[str], rates: Mapping[str, Any]) -> optax.GradientTransformation:
+    gates = {name: optax.scale(rates.get(name, 1.0)) for name in COMPONENTS} | {"frozen": optax.set_to_zero()}
+    return optax.multi_transform(
+        gates,  # type: ignore[arg-type]
+        lambda params: jax.tree.map_with_path(lambda path, _: label_of(spec, frozen, path), params),
+    )
 
 
 def _update_rule(spec: OptimizerSpec, lr: Any) -> optax.GradientTransformation:
@@ -40,6 +50,8 @@ def _update_rule(spec: OptimizerSpec, lr: Any) -> optax.GradientTransformation:
         return optax.chain(optax.add_decayed_weights(spec.weight_decay), optax.sgd(lr, spec.momentum, spec.nesterov))
     if spec.name == "adamw":
         return optax.adamw(lr, eps=spec.eps, weight_decay=spec.weight_decay, mask=_is_decayed)
+    if spec.name == "normed_muon":
+        return normed_muon(spec, lr, _hidden_matrices)
     return optax.contrib.muon(
         lr,
         eps=spec.eps,
@@ -66,8 +78,8 @@ def _hidden_matrices(params: optax.Params) -> Any:
     return jax.tree.map_with_path(axes, params)
 
 
-def _along_class_vectors() -> optax.GradientTransformation:
-    """Keeps only the part of an update that rescales a class's logit, which is LWS with no extra weights."""
+def _along_class_vectors(turning: float) -> optax.GradientTransformation:
+    """Keeps the part of an update that rescales a class's logit, and `turning` of the rest. 0 is LWS."""
 
     def project(updates: Any, params: Any) -> Any:
         def per_class(a: Any, b: Any) -> jax.Array:
@@ -75,6 +87,7 @@ def _along_class_vectors() -> optax.GradientTransformation:
 
         head = params["head"]
         scale = per_class(updates["head"], head) / per_class(head, head)
-        return updates | {"head": jax.tree.map(lambda weight: weight * scale, head)}
+        along = jax.tree.map(lambda weight: weight * scale, head)
+        return updates | {"head": optax.incremental_update(updates["head"], along, turning) if turning else along}
 
     return optax.stateless(project)

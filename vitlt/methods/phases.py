@@ -6,6 +6,8 @@ Times are fractions of the main schedule, so phases can be compared without the 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import mul
+from typing import Any
 
 from ml_collections import ConfigDict
 
@@ -16,18 +18,29 @@ MOST_PHASES = 5  # plain, one for each of the three switches, and an appended on
 
 
 @dataclass(frozen=True)
+class LossSpec:
+    name: str = "ce"
+    smoothing: float = 0.0
+    options: tuple[tuple[str, Any], ...] = ()  # the loss's own hyperparameters
+    teacher_share: float | None = None
+    teacher_head: bool = False  # a second head learns the teacher's labels
+    sam: float | None = None
+
+
+@dataclass(frozen=True)
 class Phase:
     start: float
     stop: float
     optimizer: OptimizerSpec
     lr: LearningRate
+    loss: LossSpec
     appended: bool = False  # runs `lr` over its own span, with a fresh optimiser
     beta: float | None = None  # of the class weights
     whole_target: bool = False
     sampling_power: float = 1.0  # a class is drawn in proportion to its size to this power
     rates: tuple[float, ...] = (1.0, 1.0, 1.0)  # how much each component is updated
     mix: bool = True
-    plain_loss: bool = False  # cross-entropy with no teacher, whatever the run's loss
+    shift_statistics: bool = False  # frozen components still update their batch norms' running statistics
     fresh_head: bool = False
     correction: tuple[str, float] | None = None  # applied to the head on entry
 
@@ -47,7 +60,9 @@ class Phase:
             f"reweighted (beta {self.beta:g})" if self.beta is not None else "",
             f"re-sampled (power {self.sampling_power:g})" if self.sampling_power != 1 else "",
             "fresh head" if self.fresh_head else "",
-            "class scales only" if self.optimizer.only_head_scales else "",
+            "class scales only" if self.optimizer.head_turning == 0 else "",
+            "adapters and head only" if self.optimizer.only_adapters else "",
+            f"{self.loss.name} loss" if self.appended and self.loss.name != "ce" else "",
             f"{', '.join(self.frozen)} frozen" if self.frozen else "",
             *slowed,
         ]
@@ -57,11 +72,23 @@ class Phase:
 def phases_of(config: ConfigDict) -> list[Phase]:
     optim = config.optim
     peak = optim.lr * config.batch_size / (optim.lr_batch or config.batch_size)
-    plain = Phase(0.0, 1.0, spec_from(OptimizerSpec, optim), spec_from(LearningRate, config.schedule, peak=peak))
-    switches = [
-        (config.reweight.start, {"beta": config.reweight.beta, "whole_target": config.reweight.whole_target}),
+    adapting, token = config.model.adapter_width is not None, bool(config.model.dist_token)
+    plain = Phase(
+        0.0,
+        1.0,
+        spec_from(OptimizerSpec, optim, only_adapters=adapting),
+        spec_from(LearningRate, config.schedule, peak=peak),
+        replace(
+            spec_from(LossSpec, config.loss), teacher_share=config.distill.share, teacher_head=token, sam=optim.sam
+        ),
+        rates=(0.0 if adapting else 1.0, 1.0, 1.0),
+    )
+    # DeiT-LT stops mixing when it starts to reweight.
+    reweighting = {"beta": config.reweight.beta, "whole_target": config.reweight.whole_target, "mix": not token}
+    switches: list[tuple[float | None, dict[str, Any]]] = [
+        (config.reweight.start, reweighting),
         (config.resample.start, {"sampling_power": config.resample.power}),
-        (config.freeze.start, {"rates": tuple(config.freeze[name] for name in COMPONENTS)}),
+        (config.freeze.start, {"rates": tuple(map(mul, plain.rates, (config.freeze[n] or 0.0 for n in COMPONENTS)))}),
     ]
     phases = [plain]
     for start, changes in sorted((switch for switch in switches if switch[0] is not None), key=lambda s: s[0]):
@@ -77,19 +104,31 @@ def _appended(config: ConfigDict, plain: Phase) -> list[Phase]:
         return [replace(after, rates=(0.0, 0.0, 0.0), correction=(config.correct.kind, config.correct.tau))]
     if not config.retrain.kind:
         return []
-    scales_only = config.retrain.kind == "lws"
     retrain = replace(
         after,
         stop=1.0 + config.retrain.length,
-        optimizer=OptimizerSpec(weight_decay=0.0 if scales_only else 2e-4, only_head_scales=scales_only),
         lr=LearningRate(config.retrain.lr, length=100),
+        loss=LossSpec(),  # the classes are balanced now, so a loss that allows for imbalance would count it twice
         sampling_power=0.0,
         rates=(0.0, 0.0, 1.0),
         mix=False,
-        plain_loss=True,  # the samples are balanced, so a loss that allows for imbalance would count it twice
-        fresh_head=not scales_only,
     )
-    return [retrain]
+    kinds: dict[str, dict[str, Any]] = {
+        "crt": {"optimizer": OptimizerSpec(weight_decay=2e-4), "fresh_head": True},
+        "lws": {"optimizer": OptimizerSpec(head_turning=0.0)},
+        "mislas": {
+            "optimizer": OptimizerSpec(weight_decay=2e-4, head_turning=0.5),
+            "loss": LossSpec("mislas", options=(("most", config.retrain.smoothing),)),
+            "shift_statistics": config.retrain.shift_statistics,
+        },
+        "wb": {
+            "optimizer": OptimizerSpec(weight_decay=0.1),
+            "loss": LossSpec("wb", options=(("share", config.retrain.max_norm),)),
+            "sampling_power": 1.0,
+            "beta": 0.9999,
+        },
+    }
+    return [replace(retrain, **kinds[config.retrain.kind])]
 
 
 def step_at(fraction: float, steps: int) -> int:

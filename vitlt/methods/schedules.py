@@ -37,7 +37,8 @@ class OptimizerSpec:
     eps: float = 1e-8
     weight_decay: float = 0.0
     clip: float | None = None
-    only_head_scales: bool = False
+    head_turning: float = 1.0  # the share of the head's update that is kept, of the part that rescales no class
+    only_adapters: bool = False  # of the backbone
 
     def forgetting_in(self, steps: float, lr: float) -> "OptimizerSpec":
         """With the weight decay that alone would shrink a weight to 1 / e in `steps` at the rate `lr`."""

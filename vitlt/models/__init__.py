@@ -10,6 +10,7 @@ from vitlt.config import registry
 from vitlt.config.models import MODELS, ModelSpec, QuickNet, ResNet, Vit
 from vitlt.errors import UserError
 from vitlt.models import kernels, layers, resnet, vit
+from vitlt.models.additions import added_to
 from vitlt.models.classifier import Classifier
 from vitlt.models.quicknet import quicknet
 
@@ -41,14 +42,16 @@ def build_model(spec: ModelSpec, classes: int, *, half: bool = False, remat: boo
         case QuickNet(widths):
             model = quicknet(widths, classes, half)
         case _ if spec.name in registry.MODELS:
-            model = registry.MODELS[spec.name].function(classes)
+            code = registry.MODELS[spec.name]
+            model = code.function(classes, **code.own(spec.options))
         case _:
             raise UserError(
                 f"The model '{spec.name}' is defined by a config file, and loading a run never runs code. "
                 "Name that file with --code, or import it first."
             )
     model = model.clone(depths=spec.depths) if spec.depths else model
-    return model.clone(head=layers.CosineHead(classes)) if spec.head == "cosine" else model
+    model = model.clone(head=layers.CosineHead(classes)) if spec.head == "cosine" else model
+    return added_to(model, classes, dict(spec.options))
 
 
 def _init(model: Classifier, size: int, key: jax.Array) -> Variables:

@@ -17,8 +17,9 @@ from vitlt.runs.identity import digest, ingredients, settings
 
 _FREEZES = {(0, 1, 1): "fr_pe", (0, 0, 1): "fr_sa", (0, 0, 0): "fr_all"}
 _LONGEST_DEPARTURES = 100  # characters; file systems limit a name to 255 bytes, and Windows a whole path to 260
+_ADDITIONS = ("optim.sam", "model.adapter_width")  # by which the words that only have them as defaults are known
 _MAIN = """seed data.source data.rho data.equal_size model.name loss.name reweight.start reweight.beta resample.start
-freeze.start retrain.kind correct.kind"""
+freeze.start retrain.kind correct.kind data.loading"""
 
 
 def describe(config: ConfigDict) -> str:
@@ -64,14 +65,15 @@ def _departures(config: ConfigDict, shown: set[str]) -> Iterator[list[str]]:
     recipes += [["pretrained"]] if config.model.pretrained and model in pretrained_models() else []
     for recipe in [[], *recipes]:
         usual, correction = recipe_fields(model, config.data.source, recipe)
-        usual = {path: field.default for path, field in fields.items()} | usual
+        usual = {path: field.default for path, field in fields.items()} | usual | {"data.source": config.data.source}
         usual |= correction if all(values[path] == correction[path] for path in shown & set(correction)) else {}
         words = list(recipe)
-        for name, word in reversed(WORDS.items()):
-            applies = all(values[path] == value for path, value in word.fields.items())
-            if applies and any(usual[path] != values[path] for path in word.fields):
-                words += [] if shown & set(word.fields) else [name]
-                usual |= word.defaults(config) | word.fields
+        for name, word in reversed(WORDS.items()):  # so that `balanced_val` is tried before `val`
+            own = word.defaults(usual) | word.fields
+            marks = word.fields | {p: v for p, v in own.items() if p in _ADDITIONS}
+            if all(values[p] == v for p, v in marks.items()) and any(usual[p] != v for p, v in marks.items()):
+                words += [] if shown & set(marks) else [name]
+                usual |= own
         # A blank field that cannot be blank by choice is one that has no effect.
         chosen = {path: value for path, value in values.items() if value is not None or _is_optional(path)}
         yield words + [_spelt(p, value) for p, value in chosen.items() if p not in shown and value != usual.get(p)]

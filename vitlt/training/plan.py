@@ -73,9 +73,11 @@ class Plan:
         spec, full_passes = spec_from(AugmentSpec, self.config.augment), self.config.augment.full_passes
         return spec.weakened(min(1, self._passes / full_passes)) if full_passes else spec
 
-    def model(self, remat: bool = False) -> Classifier:
-        half = backend.use_half(self.config.precision)
-        return build_model(spec_from(ModelSpec, self.config.model), len(self.dataset.classes), half=half, remat=remat)
+    def model(self, remat: bool = False, additions: bool = True) -> Classifier:
+        """Without `additions` such as adapters, a built-in model is the one that its published weights are for."""
+        spec, half = spec_from(ModelSpec, self.config.model), backend.use_half(self.config.precision)
+        spec = spec if additions else replace(spec, options=())
+        return build_model(spec, len(self.dataset.classes), half=half, remat=remat)
 
     def span_at(self, step: int) -> Span:
         return next(span for span in self.spans if span.start <= step < span.stop)

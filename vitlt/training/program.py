@@ -8,10 +8,10 @@ from typing import Any
 
 import jax
 
-from vitlt.config.fields import spec_from
+from vitlt.config.fields import COMPONENTS
 from vitlt.config.registry import code_digests
 from vitlt.errors import UserError
-from vitlt.methods.losses import LossSpec
+from vitlt.methods.catalogue import objective_of
 from vitlt.methods.phases import Phase
 from vitlt.methods.weights import warn_of_equal_weights
 from vitlt.models import variable_shapes
@@ -37,6 +37,11 @@ def check_batch(plan: Plan) -> None:
         sharding.check_divides(micro_batch, "machine.micro_batch")
         if has_batch_norm(plan):
             raise UserError("Micro-batches would change this model's batch norm. Use --config.machine.remat=True.")
+        if micro_batch < plan.config.batch_size and not objective_of(plan.spans[0].phase.loss).splittable:
+            raise UserError(
+                "This run's loss needs the whole batch at once, so drop machine.micro_batch. If it is your own, and "
+                "no image's value depends on another image, register it with splittable=True."
+            )
 
 
 def step_spec(plan: Plan, phase: Phase, teacher: Teacher | None) -> StepSpec:
@@ -44,12 +49,14 @@ def step_spec(plan: Plan, phase: Phase, teacher: Teacher | None) -> StepSpec:
         model=plan.model(),
         inputs=plan.inputs,
         augment=plan.augment if phase.mix else replace(plan.augment, mixup=0.0, cutmix=0.0),
-        loss=LossSpec() if phase.plain_loss else spec_from(LossSpec, plan.config.loss),
+        loss=phase.loss,
         optimizer=phase.optimizer,
         frozen=phase.frozen,
+        training=tuple(name for name in COMPONENTS if phase.shift_statistics or name not in phase.frozen),
         whole_target=phase.whole_target,
-        teacher=None if phase.plain_loss else teacher,
+        teacher=None if phase.loss.teacher_share is None else teacher,
         steps_per_epoch=plan.order.steps_per_epoch,
+        epochs=plan.config.epochs,
         micro_batches=1,
     )
 
@@ -60,12 +67,15 @@ def _by_falling_memory(plan: Plan, spec: StepSpec) -> Iterator[StepSpec]:
     if has_batch_norm(plan):
         choices = (False, True) if config.machine.remat is None else (config.machine.remat,)
         yield from (replace(spec, model=plan.model(remat)) for remat in choices)
+    elif not objective_of(spec.loss).splittable:
+        yield spec
     elif config.machine.micro_batch:
         yield replace(spec, micro_batches=config.batch_size // config.machine.micro_batch)
     else:
         per_device = largest = config.batch_size // jax.device_count()
         if backend.on_cpu() and config.model.patch:
-            largest = max(1, _CPU_TOKENS // (1 + (config.input.size // config.model.patch) ** 2))
+            tokens = objective_of(spec.loss).views * (1 + (config.input.size // config.model.patch) ** 2)
+            largest = max(1, _CPU_TOKENS // tokens)
         sizes = [size for size in range(min(per_device, largest), 0, -1) if per_device % size == 0]
         yield from (replace(spec, micro_batches=per_device // size) for size in sizes)
 

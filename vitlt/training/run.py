@@ -123,4 +123,4 @@ def _teacher(plan: Plan) -> tuple[Teacher | None, Variables | None]:
             "Train one with the same data and splits."
         )
     (member,) = trained.members
-    return Teacher(member.model(len(trained.classes)), member.inputs, distill.share), member.variables
+    return Teacher(member.model(len(trained.classes)), member.inputs), member.variables

@@ -1,19 +1,26 @@
 """What training changes: how it starts, what happens to it when a phase begins, and how it is saved."""
 
+from collections import Counter
 from typing import Any
 
 import flax.struct
 import jax
 import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+from jax.tree_util import SequenceKey, keystr
 
 from vitlt.methods import optim
+from vitlt.methods.catalogue import objective_of
 from vitlt.methods.heads import correct_head
+from vitlt.methods.objective import Batch, OfLogits
 from vitlt.methods.phases import Phase
-from vitlt.models import Variables, init_variables, timm_weights, variable_shapes
+from vitlt.models import Variables
+from vitlt.models.additions import Heads
 from vitlt.runs.checkpoint import Tree
 from vitlt.training.plan import Plan
+from vitlt.training.weights import OBJECTIVE_STREAM, feature_width, fresh_head, initial_variables, stream_key
 
-INIT_STREAM, STEP_STREAM, HEAD_STREAM = range(3)
+__all__ = ["State", "entered", "from_tree", "initial_state", "initial_variables", "to_tree"]
 
 
 class State(flax.struct.PyTreeNode):
@@ -22,64 +29,99 @@ class State(flax.struct.PyTreeNode):
     batch_stats: Any
     opt_state: Any
     epoch_sums: Any  # of the loss, the accuracy and 1, over this epoch's steps
+    objective: Variables  # its own parameters and state, if it has any
+    term_sums: dict[str, Any]  # likewise of each term, if the loss has several
 
     @property
     def variables(self) -> Variables:
         return {"params": self.params, "batch_stats": self.batch_stats}
 
+    @property
+    def trainable(self) -> Any:
+        """What the optimiser sees: the model's components, and beside them the objective's parameters."""
+        return self.params | ({"objective": self.objective["params"]} if "params" in self.objective else {})
 
-def stream_key(seed: Any, stream: int) -> jax.Array:
-    return jax.random.fold_in(jax.random.key(seed), stream)
+    def with_trainable(self, trainable: Any) -> "State":
+        own = {"params": trainable["objective"]} if "objective" in trainable else {}
+        return self.replace(params={name: trainable[name] for name in self.params}, objective=self.objective | own)
 
 
-def _fresh_optimizer(phase: Phase, params: Any) -> Any:
+def _with_fresh_objective(state: State, phase: Phase, plan: Plan) -> State:
+    objective = objective_of(phase.loss)
+    if isinstance(objective, OfLogits):  # it has no variables, and finding that out would delay every run's start
+        return state.replace(objective={}, term_sums={})
+    model, counts = plan.model(), plan.dataset.counts().astype(np.float32)
+    images = (objective.views, plan.config.batch_size)
+    heads = len(model.head.heads) if isinstance(model.head, Heads) else 1
+    blank = Batch(
+        features=tuple(np.ones((*images, feature_width(model, plan.inputs.size)), np.float32)),
+        logits=tuple(np.zeros((*images, len(counts)), np.float32)),
+        heads=np.zeros((heads, *images, len(counts)), np.float32),
+        labels=np.zeros((images[1], 1), np.int32),
+        shares=np.ones((images[1], 1), np.float32),
+        teacher_labels=np.zeros(images[1], np.int32),
+        counts=counts,
+        class_weights=np.ones_like(counts),
+        params=state.params,
+        step=state.step,
+        steps_per_epoch=plan.order.steps_per_epoch,
+        epochs=plan.config.epochs,
+        smoothing=phase.loss.smoothing,
+        whole_target=phase.whole_target,
+    )
+
+    @jax.jit
+    def start(key: jax.Array, blank: Batch) -> tuple[Variables, dict[str, Any]]:
+        (terms, _), variables = objective.init_with_output(key, blank, method="totals")
+        return dict(variables), {name: np.float32(0) for name in terms if len(terms) > 1}
+
+    variables, term_sums = jax.device_get(start(stream_key(np.uint32(plan.config.seed), OBJECTIVE_STREAM), blank))
+    return state.replace(objective=variables, term_sums=term_sums)
+
+
+def _with_fresh_optimizer(state: State, phase: Phase) -> State:
     # As one program: otherwise the zeros of each shape are compiled on their own.
-    return jax.device_get(jax.jit(optim.optimizer(phase.optimizer, 0.0).init)(params))
-
-
-def _fresh_head(plan: Plan) -> Any:
-    model = plan.model()
-    shapes = variable_shapes(model, plan.inputs.size)
-    images = jax.ShapeDtypeStruct((1, plan.inputs.size, plan.inputs.size, 3), np.float32)
-    features = jax.eval_shape(lambda v, x: model.apply(v, x, method="features"), shapes, images)
-    key = stream_key(np.uint32(plan.config.seed), HEAD_STREAM)
-    return jax.device_get(model.head.init(key, np.zeros(features.shape, np.float32))["params"])
-
-
-def initial_variables(plan: Plan) -> Variables:
-    config, model = plan.config, plan.model()
-    if not config.model.pretrained:
-        return jax.device_get(init_variables(model, plan.inputs.size, stream_key(np.uint32(config.seed), INIT_STREAM)))
-    shapes = variable_shapes(model, plan.inputs.size)
-    like = shapes | {"params": shapes["params"] | {"head": _fresh_head(plan)}}
-    same_classes = config.data.source.startswith("imagenet") and len(plan.dataset.classes) == 1000
-    weights = timm_weights.read_weights(config.model.pretrained)
-    return timm_weights.from_timm(weights, like, config.model.name, with_head=same_classes)
+    return state.replace(opt_state=jax.device_get(jax.jit(optim.optimizer(phase.optimizer, 0.0).init)(state.trainable)))
 
 
 def initial_state(plan: Plan, variables: Variables) -> State:
-    opt_state = _fresh_optimizer(plan.spans[0].phase, variables["params"])
-    return State(
-        np.array(0, np.int32), variables["params"], variables["batch_stats"], opt_state, np.zeros(3, np.float32)
-    )
+    phase, sums = plan.spans[0].phase, np.zeros(3, np.float32)
+    state = State(np.array(0, np.int32), variables["params"], variables["batch_stats"], None, sums, {}, {})
+    return _with_fresh_optimizer(_with_fresh_objective(state, phase, plan), phase)
 
 
 def entered(state: State, phase: Phase, plan: Plan) -> State:
     """The state, on the host, with which an appended phase begins."""
-    head = _fresh_head(plan) if phase.fresh_head else state.params["head"]
+    head = fresh_head(plan, plan.model()) if phase.fresh_head else state.params["head"]
     if phase.correction:
         head = correct_head(head, *phase.correction, plan.dataset.counts())
-    params = state.params | {"head": head}
-    return state.replace(params=params, opt_state=_fresh_optimizer(phase, params))
+    state = state.replace(params=state.params | {"head": head})
+    return _with_fresh_optimizer(_with_fresh_objective(state, phase, plan) if phase.trains else state, phase)
+
+
+def _leaf_names(opt_state: Any) -> list[tuple[str, ...]]:
+    """Such as ("mu", "head", "kernel"). Places in a chain are left out, so its stages may be reordered or added to."""
+    names, uses = [], Counter[tuple[str, ...]]()
+    for path, _ in jax.tree.leaves_with_path(opt_state):
+        name = tuple(keystr((part,), simple=True) for part in path if not isinstance(part, SequenceKey))
+        uses[name] += 1
+        names.append(name if uses[name] == 1 else (f"{name[0]}_{uses[name]}", *name[1:]))
+    return names
 
 
 def to_tree(state: State) -> Tree:
     """Dicts and arrays alone, so that reading it needs neither vitlt nor optax."""
-    leaves = jax.tree.leaves(state.opt_state)
-    return jax.device_get(vars(state) | {"opt_state": {f"{i:04}": leaf for i, leaf in enumerate(leaves)}})
+    named = dict(zip(_leaf_names(state.opt_state), jax.tree.leaves(state.opt_state), strict=True))
+    parts = {name: part for name, part in vars(state).items() if name not in ("objective", "term_sums") or part}
+    return jax.device_get(parts | {"opt_state": unflatten_dict(named)})
 
 
 def from_tree(tree: Tree, plan: Plan) -> State:
-    last_phase = plan.span_at(max(0, int(tree["step"]) - 1)).phase
-    structure = jax.tree.structure(jax.eval_shape(optim.optimizer(last_phase.optimizer, 0.0).init, tree["params"]))
-    return State(**tree | {"opt_state": jax.tree.unflatten(structure, jax.tree.leaves(tree["opt_state"]))})
+    phase = plan.span_at(max(0, int(tree["step"]) - 1)).phase
+    state, saved = State(**{"objective": {}, "term_sums": {}} | tree), flatten_dict(tree["opt_state"])
+    shapes = jax.eval_shape(optim.optimizer(phase.optimizer, 0.0).init, state.trainable)
+    if ("0000",) in saved:  # format 1 numbered the leaves, and did not sum the terms of the loss
+        state, leaves = _with_fresh_objective(state, phase, plan), jax.tree.leaves(tree["opt_state"])
+    else:
+        leaves = [saved[name] for name in _leaf_names(shapes)]
+    return state.replace(opt_state=jax.tree.unflatten(jax.tree.structure(shapes), leaves))
