@@ -11,6 +11,7 @@ from vitlt.config.fields import spec_from
 from vitlt.data.dataset import Columns, Dataset, Split
 from vitlt.errors import UserError, itemise
 from vitlt.evaluation import metrics
+from vitlt.inference.frequencies import Frequencies
 from vitlt.inference.model import Model
 from vitlt.runs.used import Used
 
@@ -42,6 +43,7 @@ def evaluate(
     path_column: str | None = None,
     label_column: str | None = None,
     group_column: str | None = None,
+    frequencies: Frequencies | None = None,
 ) -> Evaluation:
     """Scores on `data`, or its test split if it has one. Without it, on the run's own test set, in `data_dir`."""
     model = run if isinstance(run, Model) else Model.load(run)
@@ -56,24 +58,39 @@ def evaluate(
         raise UserError("--skip_unreadable and the columns are for other images; the run's own test set is fixed.")
     else:
         dataset, split, left_out = *_own_test_set(model, data_dir), 0
-    predictions = metrics.Predictions.from_logits(model.split_outputs(dataset, split).logits, split.labels)
+    if frequencies and frequencies != "estimate":
+        model = model.with_frequencies(frequencies)
+    scored = model.scored(model.split_outputs(dataset, split))
+    if frequencies == "estimate":
+        model = model.with_estimated_frequencies(scored)
+    verdicts = model.verdicts(scored)
+    confidence = verdicts.probabilities[np.arange(len(split)), verdicts.labels]
+    predictions = metrics.Predictions(
+        split.labels, verdicts.labels, confidence, model.decisions.adjusted(scored.logits)
+    )
     tail_counts = dataset.tail_counts or trained.tail_counts
     scores = metrics.score(predictions, np.array(trained.train_counts), trained.source, tail_counts)
+    scores["unfamiliar"] = float(verdicts.unfamiliar.mean()) if model.decisions.unfamiliar else None
+    if point := model.decisions.operating_point:
+        stopped, normal = verdicts.labels != point.normal, split.labels == point.normal
+        for name, rows in (("caught", ~normal), ("false_alarms", normal)):
+            scores[name] = float(stopped[rows].mean()) if rows.any() else None
     return Evaluation(model.classes, scores, predictions, None if split.names is None else list(split.names), left_out)
 
 
 def _own_test_set(model: Model, data_dir: str | Path | None) -> tuple[Dataset, Split]:
-    from vitlt.data.load import DataSpec, load_dataset  # the data sources are slow to import, and `predict` needs none
+    from vitlt.data.load import DataSpec, load_as_recorded  # slow to import, and `predict` does without it
 
-    dataset = load_dataset(spec_from(DataSpec, model.trained.data), data_dir)  # type: ignore[arg-type]
+    spec = spec_from(DataSpec, model.trained.data)  # type: ignore[arg-type]
+    dataset = load_as_recorded(spec, data_dir, model.trained.fingerprint or "")
     if dataset.fingerprint != model.trained.fingerprint:
         raise UserError("This is not the data that the run was split from, or it has changed. Check --data_dir.")
     return dataset, dataset.splits["test"]
 
 
 def _new_images(model: Model, path: Path, columns: Columns, skip_unreadable: bool) -> tuple[Dataset, Split, int]:
+    from vitlt.data.checks import checked
     from vitlt.data.custom import read_custom
-    from vitlt.data.load import checked
 
     dataset = read_custom(path, columns)
     name = next(name for name in ("test", "val", "train") if name in dataset.splits)
@@ -83,7 +100,7 @@ def _new_images(model: Model, path: Path, columns: Columns, skip_unreadable: boo
     unknown = [label for label in present if label not in index]
     cure = "rename or remove them, or give the run's own data with --data_dir"
     problems = [itemise(f"The model does not know these classes; {cure}", unknown)] if unknown else []
-    dataset = checked(dataset, skip_unreadable, problems)
+    dataset = checked(dataset, skip_unreadable, problems, model.trained.members[0].inputs)
     for sentence in dataset.reading:
         log.info(sentence)
     split = dataset.splits[name]

@@ -1,9 +1,10 @@
 """A finished model, for predictions on new images."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
-from functools import cached_property
-from itertools import tee
+from itertools import islice, tee
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,20 +14,33 @@ import numpy as np
 from vitlt.data import stream
 from vitlt.data.dataset import Dataset, Split
 from vitlt.data.images import Unreadable
-from vitlt.errors import UserError
-from vitlt.evaluation.metrics import softmax
+from vitlt.decisions import Decisions, Verdicts, estimate_frequencies
+from vitlt.errors import UserError, itemise, suggestion
 from vitlt.inference.engine import Engine
+from vitlt.inference.frequencies import Frequencies, read_frequencies
 from vitlt.inference.pictures import Picture, as_sequence, square
 from vitlt.methods.heads import correct_head
 from vitlt.runs.folder import RunDir
 from vitlt.runs.trained import Trained, read_trained
 
+log = logging.getLogger(__name__)
+
+CANNOT_TELL = (
+    "This model had no validation images, or is of format 1, so it cannot tell which images are unfamiliar. "
+    "One from `vitlt fit` can, and so can a run with --config.data.validation=0.1."
+)
+
 
 class Outputs(NamedTuple):
-    """A row for each image. The members' features lie side by side."""
+    """For one image. The members' features lie side by side."""
 
     features: np.ndarray
     logits: np.ndarray
+
+
+class Scores(NamedTuple):
+    logits: np.ndarray
+    unfamiliar: np.ndarray
 
 
 class Model:
@@ -38,28 +52,72 @@ class Model:
     def __init__(self, trained: Trained, run: RunDir | None = None) -> None:
         self.trained, self.run = trained, run
         self.classes: list[str] = trained.classes
+        self.decisions: Decisions = trained.decisions
+        self._engines = [Engine(member, len(self.classes)) for member in trained.members]
 
     @classmethod
     def load(cls, run: str | Path) -> "Model":
-        model = cls(read_trained(run), RunDir(run))
-        model._engines  # noqa: B018  a model that is not registered should fail here, not at the first prediction
-        return model
-
-    @cached_property
-    def _engines(self) -> list[Engine]:
-        return [Engine(member, len(self.classes)) for member in self.trained.members]
+        return cls(read_trained(run), RunDir(run))
 
     def predict(self, images: Any) -> np.ndarray:
         """Probabilities: a row for each image, and a column for each of `classes`."""
-        return softmax(self.logits(images))
+        return self.decide(images).probabilities
 
     def classify(self, images: Any) -> list[str]:
-        """The class of each image."""
-        return [self.classes[i] for i in self.logits(images).argmax(1)]
+        """The class of each image: its likeliest, unless the model has an operating point."""
+        return [self.classes[i] for i in self.decide(images).labels]
+
+    def unfamiliar(self, images: Any) -> np.ndarray:
+        """For each image, whether it is unlike all that the model was trained on."""
+        if not self.decisions.unfamiliar:
+            raise UserError(CANNOT_TELL)
+        return self.decide(images).unfamiliar
+
+    def decide(self, images: Any) -> Verdicts:
+        """What `predict`, `classify` and `unfamiliar` give, in one pass. Labels are indices into `classes`."""
+        return self.verdicts(self.scored(self._all_readable(images)))
+
+    def scored(self, rows: Iterable[Outputs]) -> Scores:
+        """Keeps all that a decision needs, which is far less than the features."""
+        logits, unfamiliar = [], []
+        for row in rows:
+            logits.append(row.logits)
+            unfamiliar.append(bool(self.decisions.is_unfamiliar(row.features[None])))
+        return Scores(np.array(logits, np.float32).reshape(-1, len(self.classes)), np.array(unfamiliar, bool))
+
+    def verdicts(self, scores: Scores) -> Verdicts:
+        return self.decisions.decide(scores.logits)._replace(unfamiliar=scores.unfamiliar)
+
+    def estimate_frequencies(self, images: Any) -> dict[str, float]:
+        """The share of each class among unlabelled images, leaving out unfamiliar ones."""
+        scores = images if isinstance(images, Scores) else self.scored(self._all_readable(images))
+        shares = estimate_frequencies(self.decisions.balanced(scores.logits[~scores.unfamiliar]))
+        return dict(zip(self.classes, shares.tolist(), strict=True))
+
+    def with_estimated_frequencies(self, images: Any) -> "Model":
+        shares = self.estimate_frequencies(images)
+        log.info(itemise("Estimated frequencies", [f"{name}: {share:.1%}" for name, share in shares.items()], None))
+        return self.with_frequencies(shares)
+
+    def with_frequencies(self, frequencies: Frequencies) -> "Model":
+        """This model where classes are "balanced", "natural" (as in training), or as a file or a mapping says."""
+        counts = read_frequencies(frequencies, self.classes, self.trained.train_counts)
+        return self._deciding(self.decisions.with_frequencies(counts))
+
+    def with_operating_point(self, normal: str, catch: float = 0.95) -> "Model":
+        """This model, passing an image as `normal` only so often that `catch` of all others are caught."""
+        if normal not in self.classes:
+            raise UserError(f"The model has no class '{normal}'.{suggestion(normal, self.classes)}")
+        return self._deciding(self.decisions.with_operating_point(self.classes.index(normal), catch))
+
+    def _deciding(self, decisions: Decisions) -> "Model":
+        model = copy(self)  # which shares the engines
+        model.trained, model.decisions = replace(self.trained, decisions=decisions), decisions
+        return model
 
     def logits(self, images: Any) -> np.ndarray:
-        rows = [outputs.logits for outputs in self._all_readable(images)]
-        return np.array(rows, np.float32).reshape(-1, len(self.classes))
+        """The networks' own scores, before any decision."""
+        return self.scored(self._all_readable(images)).logits
 
     def features(self, images: Any) -> np.ndarray:
         """Embeddings: a row for each image, of all that the head reads."""
@@ -90,27 +148,27 @@ class Model:
 
         starts = range(0, len(pictures), size)
         loaded = stream.prefetched(load, starts) if len(starts) > 1 else map(load, starts)
-        streams = [map(itemgetter(i), copy) for i, copy in enumerate(tee(loaded, len(views)))]
-        rows = (Outputs(*row) for outputs in self._outputs(streams) for row in zip(*outputs, strict=True))
-        for i, row in enumerate(rows):
+        streams = [map(itemgetter(i), own) for i, own in enumerate(tee(loaded, len(views)))]
+        for i, row in enumerate(self._outputs(streams)):
             yield pictures[i], faults.pop(i, row)
 
     def _outputs(self, streams: Sequence[Iterable[np.ndarray]]) -> Iterator[Outputs]:
-        """From a stream of batches for each member."""
+        """For each image, from a stream of batches for each member."""
         each = (engine.run(batches) for engine, batches in zip(self._engines, streams, strict=True))
         for parts in zip(*each, strict=True):
             features, logits = zip(*parts, strict=True)
-            yield Outputs(np.concatenate(features, 1), np.sum(logits, 0))
+            yield from map(Outputs, np.concatenate(features, 1), np.sum(logits, 0))
 
-    def split_outputs(self, dataset: Dataset, split: Split) -> Outputs:
+    def split_outputs(self, dataset: Dataset, split: Split) -> Iterator[Outputs]:
+        """For each image of a data set's split."""
         from vitlt.evaluation.outputs import split_batches
 
-        size = min(engine.batch_size for engine in self._engines)
+        size, members = min(engine.batch_size for engine in self._engines), self.trained.members
+        titles = ["Evaluating", *[None] * (len(members) - 1)]
         streams = [
-            split_batches(dataset, split, member.inputs, None if i else "Evaluating", size=size)
-            for i, member in enumerate(self.trained.members)
+            split_batches(dataset, split, m.inputs, title, size=size) for m, title in zip(members, titles, strict=True)
         ]
-        return Outputs(*(np.concatenate(part)[: len(split)] for part in zip(*self._outputs(streams), strict=True)))
+        return islice(self._outputs(streams), len(split))
 
     def corrected(self, kind: str, tau: float = 1.0) -> "Model":
         """This model with post-hoc logit adjustment (`"la"`) or tau-normalisation (`"tau_norm"`)."""
@@ -123,5 +181,5 @@ class Model:
             raise UserError("A correction is for a model of one network. Use --frequencies instead.")
         (member,) = trained.members
         head = correct_head(member.variables["params"]["head"], kind, tau, np.array(trained.train_counts))
-        changes = {"members": (member.with_head(**head),), "corrections": ["a post-hoc correction"]}
-        return Model(replace(trained, **changes), self.run)
+        trained = replace(trained, members=(member.with_head(**head),), corrections=["a post-hoc correction"])
+        return Model(replace(trained, decisions=Decisions(unfamiliar=self.decisions.unfamiliar)), self.run)

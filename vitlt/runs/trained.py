@@ -16,6 +16,7 @@ from vitlt.config.checks import corrections
 from vitlt.config.fields import spec_from
 from vitlt.config.models import ModelSpec
 from vitlt.data.preprocess import InputSpec
+from vitlt.decisions import Calibration, Decisions
 from vitlt.errors import UserError
 from vitlt.runs.folder import FORMAT_VERSION, Record, RunDir, is_there, read_versioned, write_json
 from vitlt.runs.used import Used
@@ -67,6 +68,8 @@ class Trained:
     train_counts: list[int]
     corrections: list[str] = field(default_factory=list)  # the ways in which it already favours its rare classes
     used: Used | None = None  # None if it was read from a checkpoint
+    decisions: Decisions = field(default_factory=Decisions)
+    data_path: str | None = None  # where its images were, so that an export can measure itself on them
     tail_counts: list[int] | None = None
     data: Tree | None = None  # the config's `data` section, which gives a run's own test set again
     fingerprint: str | None = None
@@ -81,8 +84,11 @@ def trained_from(record: Record, variables: Tree, used: Used | None = None) -> T
     config, data = record.config, record.data
     inputs = spec_from(InputSpec, config.input, pixel_range=data.pixel_range)
     member = Member(spec_from(ModelSpec, config.model), inputs, variables, precision=config.precision)
-    origin = data.tail_counts, config.data.to_dict(), data.fingerprint
-    return Trained((member,), data.classes, data.train_counts, corrections(config), used, *origin)
+    # Without a correction, a model has learnt how common its classes were in training.
+    learnt = None if corrections(config) else Calibration(1.0, -np.log(data.train_counts, dtype=np.float32))
+    origin: Tree = {"tail_counts": data.tail_counts, "data": config.data.to_dict(), "fingerprint": data.fingerprint}
+    decisions = Decisions(calibration=learnt)
+    return Trained((member,), data.classes, data.train_counts, corrections(config), used, decisions, **origin)
 
 
 def has_model(folder: Path) -> bool:
@@ -93,6 +99,7 @@ def write_trained(folder: Path, trained: Trained) -> None:
     """`model.json` goes last, and has the checksum of the other file."""
     arrays = {"members": {str(i): member.variables for i, member in enumerate(trained.members)}}
     arrays["used"] = vars(trained.used) if trained.used else {}
+    decisions, arrays["decisions"] = trained.decisions.to_saved()
     content = safetensors.numpy.save(dict(flattened(arrays)))
     members = [
         {name: value for name, value in asdict(replace(member, variables={})).items() if name != "variables"}
@@ -101,8 +108,8 @@ def write_trained(folder: Path, trained: Trained) -> None:
     plain = {name: value for name, value in vars(trained).items() if name not in arrays}
     plain |= {"classes": list(trained.classes), "train_counts": list(map(int, trained.train_counts))}
     write_whole(folder / "model.safetensors", content)
-    description = {"format_version": FORMAT_VERSION, **plain, "members": members, "checksum": zlib.crc32(content)}
-    write_json(folder / "model.json", description)
+    description = {"format_version": FORMAT_VERSION, **plain, "members": members, "decisions": decisions}
+    write_json(folder / "model.json", description | {"checksum": zlib.crc32(content)})
 
 
 def read_trained(path: str | Path) -> Trained:
@@ -135,11 +142,12 @@ def _read_model(folder: Path) -> Trained:
     arrays = _nested(safetensors.numpy.load(content))
     try:
         members = tuple(_member(saved["members"][int(i)], tree) for i, tree in sorted(arrays["members"].items()))
+        decisions = Decisions.from_saved(saved["decisions"], arrays.get("decisions", {}))
     except (TypeError, LookupError):
         raise UserError(f"{folder / 'model.json'} is damaged. {_REMAKE}") from None
-    plain = ("classes", "train_counts", "corrections", "tail_counts", "data", "fingerprint")
+    plain = ("classes", "train_counts", "corrections", "data_path", "tail_counts", "data", "fingerprint")
     used = Used(**arrays["used"]) if "used" in arrays else None
-    return Trained(members, used=used, **{name: saved[name] for name in plain})
+    return Trained(members, used=used, decisions=decisions, **{name: saved[name] for name in plain})
 
 
 def _member(saved: Tree, variables: Tree) -> Member:

@@ -1,6 +1,7 @@
 """Evaluates a run's weights, and writes its model and its result. The result is always that of the last step."""
 
 import statistics
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -15,6 +16,7 @@ from vitlt.runs.folder import Row, RunDir
 from vitlt.runs.trained import trained_from, write_trained
 from vitlt.runs.used import Used
 from vitlt.system import backend, sharding
+from vitlt.training.decide import with_validation
 from vitlt.training.logs import Logs
 from vitlt.training.plan import Plan
 
@@ -35,8 +37,11 @@ def evaluate(plan: Plan, variables: Variables, split: str, step: int, logs: Logs
 def finish(plan: Plan, run: RunDir, variables: Variables, used: Used, logs: Logs) -> None:
     step = plan.total_steps
     result, predictions = evaluate(plan, variables, "test", step, logs)
+    trained = trained_from(run.record(), jax.device_get(variables), used)
     if "val" in plan.dataset.splits:
-        result["validation"] = evaluate(plan, variables, "val", step, logs)[0]
+        result["validation"], held_out = evaluate(plan, variables, "val", step, logs)
+        assert held_out.logits is not None
+        trained = replace(trained, decisions=with_validation(trained.decisions, plan, variables, held_out.logits))
     if not sharding.is_primary():
         return
     params = jax.device_get(variables["params"])
@@ -51,7 +56,7 @@ def finish(plan: Plan, run: RunDir, variables: Variables, used: Used, logs: Logs
         "devices": backend.describe_devices(),
         "jax": jax.__version__,
     }
-    write_trained(run.path, trained_from(run.record(), jax.device_get(variables), used))
+    write_trained(run.path, trained)
     names = plan.dataset.splits["test"].names
     run.write_result(result, vars(predictions) | ({} if names is None else {"names": names.astype(str)}))
 

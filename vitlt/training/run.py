@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from vitlt.config.fields import spec_from
 from vitlt.data.dataset import Dataset
-from vitlt.data.load import DataSpec, load_dataset
+from vitlt.data.load import DataSpec, load_as_recorded, load_dataset
 from vitlt.errors import UserError
 from vitlt.methods.phases import step_at
 from vitlt.models import Variables
@@ -30,8 +30,12 @@ from vitlt.training.step import Teacher
 log = logging.getLogger(__name__)
 
 
-def dataset_for(config: ConfigDict, data_dir: str | Path | None) -> Dataset:
-    return load_dataset(spec_from(DataSpec, config.data), data_dir)
+def dataset_for(config: ConfigDict, data_dir: str | Path | None, workdir: str | Path | None = None) -> Dataset:
+    """A run of format 1 in `workdir` keeps the reading of its data that it began with."""
+    spec = spec_from(DataSpec, config.data)
+    if workdir and (run := RunDir(workdir)).started and run.record().format_version == 1:
+        return load_as_recorded(spec, data_dir, run.record().data.fingerprint)
+    return load_dataset(spec, data_dir)
 
 
 @backend.retried_with_less_memory
