@@ -72,6 +72,8 @@ FOLDERS = {
     ),
     "unlabelled beside classes": (CLASSES | images("test/{i}.jpg"), TRAIN, "predict"),
     "years in every class": (images("{label}/202{odd}/{i}.jpg"), TRAIN, "Merged 5 subfolders"),
+    "masks in every class": (images("{label}/images/{i}.jpg") | images("{label}/masks/{i}.png"), TRAIN, "ash/masks/"),
+    "unlabelled in a split": (images("train/{label}/{i}.jpg") | {"train/Unlabeled/1.jpg": ""}, TRAIN, "predict"),
     "an empty class": (CLASSES | {"yew/Thumbs.db": ""}, TRAIN, "not classes: yew/"),
     "notes": (CLASSES | {"README.txt": "1 tree each\n", "todo.txt": "ash/0.jpg is blurred\n"}, TRAIN, "README.txt"),
     "class names": (CLASSES | {"labels.txt": "ash\nelm\n", "classes.csv": "id,name\n0,ash\n1,elm\n"}, TRAIN, ""),
@@ -94,6 +96,32 @@ LABEL_FILES = {
         | {"sample_submission.csv": table("id,species", "{i},ash", range(4))},
         TRAIN,
         "4 images without labels in test/",
+    ),
+    "ids nested twice": (
+        images("train/train/{i}.jpg")
+        | images("test/test/{i}.jpg")
+        | {"train.csv": table("id,has_leaf", "{i}.jpg,{label}")},
+        TRAIN,
+        "6 images without labels in test/",
+    ),
+    "ids with masks": (
+        images("images/{i}.jpg") | images("masks/{i}.png") | {"a.csv": table("id,animal", "{i},{label}")},
+        TRAIN,
+        "masks/",
+    ),
+    "one-hot as decimals": (
+        FLAT | {"a.csv": table("id,ash,elm,oak", "{i},{hot}").replace(",1", ",1.00")},
+        TRAIN,
+        "one-hot",
+    ),
+    "a one-hot vehicle": (FLAT | {"a.csv": "id,bus,train\n0,1,0\n1,0,1\n"}, {"train": {"bus": 1, "train": 1}}, ""),
+    "a column of invalid": (FLAT | {"a.csv": table("path,label,invalid", "{i}.jpg,{label},{odd}")}, TRAIN, "'invalid'"),
+    "a stale file": (CLASSES | {"a.csv": table("image,species", "/old/{i}.png,{odd}")}, TRAIN, "are not here"),
+    "a few hard cases": (CLASSES | {"hard.csv": "path,label\nash/0.jpg,ash\nelm/3.jpg,elm\n"}, TRAIN, "hard.csv"),
+    "corrections": (
+        images("ash/{i}.jpg", range(4)) | images("elm/{i}.jpg", (4, 5)) | {"labels.csv": PLAIN},
+        TRAIN,
+        "another class's folder: ash/3.jpg, elm/5.jpg",
     ),
     "camel case": (KAGGLE | {"trainLabels.csv": table("image,level", "{i},{label}")}, TRAIN, "'level'"),
     "placeholders": (
@@ -269,6 +297,8 @@ REFUSED = {
         FLAT | {"a.csv": PLAIN.replace("1.jpg,", '1.jpg,"').replace("oak", 'oak"')},
         "line 3 has a quo",
     ),
+    "a row of units": (FLAT | {"a.csv": table("id,ash,elm,oak\n-,%,%,%", "{i},{hot}")}, "'ash' or"),
+    "only a group": (FLAT | {"a.csv": table("file,person", "{i}.jpg,{label}")}, "column of a.csv.*--label_column"),
     "a blank label": (FLAT | {"a.csv": PLAIN.replace("oak", "")}, "line 7 has no label"),
     "a comma in a label": (FLAT | {"a.csv": PLAIN.replace("oak", "oak,red")}, "more cells"),
     "an unknown split": (FLAT | {"a.csv": table("path,label,split", "{i}.jpg,{label},{odd}")}, "train, val or test"),
@@ -377,3 +407,8 @@ def test_a_link_to_a_folder_above_is_not_followed(tmp_path):
     read(tmp_path, CLASSES)
     (tmp_path / "ash/up").symlink_to(tmp_path)
     assert counts_of(read_custom(tmp_path)) == TRAIN
+
+
+def test_a_test_file_never_stands_in_for_a_doubted_training_file(tmp_path):
+    files = FLAT | {"train.csv": table("path,label,confidence", "{i}.jpg,{odd},0.9", range(3))}
+    assert list(read(tmp_path, files | {"test.csv": table("path,label", "{i}.jpg,{odd}", (3, 4))}).splits) == ["test"]

@@ -27,7 +27,7 @@ def class_problems(dataset: Dataset) -> list[str]:
     alike = defaultdict(list)
     for name in dataset.classes:
         number = re.fullmatch(r"0*(\d+)(\.0*)?", name)
-        alike[number[1] if number else name.strip().casefold().removesuffix(".0")].append(repr(name))
+        alike[number[1] if number else " ".join(name.split()).casefold().removesuffix(".0")].append(repr(name))
     problems = []
     if twins := [" and ".join(names) for names in alike.values() if len(names) > 1]:
         problems.append(itemise("These classes differ only in spelling; use one", twins))

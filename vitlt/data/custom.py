@@ -6,16 +6,16 @@ from pathlib import Path
 from vitlt.data import tfds
 from vitlt.data.dataset import Columns, Dataset
 from vitlt.data.images import Unreadable
-from vitlt.data.layouts.columns import NO_GROUP, named, same_classes
+from vitlt.data.layouts.columns import NO_GROUP, named
 from vitlt.data.layouts.finder import Finder
-from vitlt.data.layouts.folders import FOLDER, SUBFOLDER, Folders, numbered
+from vitlt.data.layouts.folders import FOLDER, SUBFOLDER, Folders
 from vitlt.data.layouts.found import Found, passed_over, some
 from vitlt.data.layouts.label_file import LabelFile
-from vitlt.data.layouts.label_files import LARGEST_FILE, choose, find_label_files, read_files
+from vitlt.data.layouts.label_files import LARGEST_FILE, find_label_files, read_files
+from vitlt.data.layouts.ranking import believed, why_unused, with_folders
 from vitlt.data.layouts.sheets import SHEET_SUFFIXES
-from vitlt.data.layouts.words import UNLABELLED, split_of_folder
-from vitlt.data.listing import Rows, to_dataset
-from vitlt.data.tree import Tree, ZipTree, folder_of
+from vitlt.data.listing import to_dataset
+from vitlt.data.tree import Tree, ZipTree
 from vitlt.errors import UserError
 from vitlt.system.paths import OWN_MARK
 
@@ -70,102 +70,37 @@ def _read_tree(tree: Tree, columns: Columns) -> Dataset:
         level = columns.label_column
     _require_columns(replace(columns, label_column=None) if level else columns, files, tree.root)
     by_folders = Folders(tree, level).read()
-    chosen = _believed(tree, files, by_folders)
-    grouping = [file for file in files if file.roles.group and not any(f.roles.group for f in chosen)]
+    chosen = believed(tree, files, by_folders)
+    grouping = [
+        file
+        for file in files
+        if file.roles.group and any(file.first_matches()) and not any(f.roles.group for f in chosen)
+    ]
     groups = {image: group for file in grouping for image, group in file.groups().items()}
     if chosen:
-        found = _as_training_if_alone(_with_folders(read_files(tree, chosen, groups), by_folders), chosen)
+        found = _as_training_if_alone(with_folders(read_files(tree, chosen, groups), by_folders), files)
     else:
         found = by_folders
         for rows in found.listing.values() if groups else ():
             rows.groups = [groups.get(name, "") for name in rows.names]
     found.notes += [f"Took the groups from {file.roles.group!r} in {file.name}." for file in grouping]
-    found.notes += [_why_unused(file) for file in files if file not in chosen + grouping]
+    found.notes += [why_unused(file) for file in files if file not in chosen + grouping]
     why = "without a row in the label files" if chosen else "outside the class folders"
     reading = [*found.notes, *passed_over(tree, found, why, (file.name for file in files))]
     if found.refusal or not any(rows.names for rows in found.listing.values()):
         nothing = f"There are no labelled images in {tree.root}. It should hold a folder of images for each class."
         left = [note for note in reading if note.startswith("Passed over") and "outside the class" not in note]
+        left += [f"If a column of {file.name} holds the classes, name it with --label_column." for file in files[:1]]
         raise UserError("\n".join([found.refusal or nothing, *left]))
     return to_dataset(tree, found.listing, reading)
 
 
-def _believed(tree: Tree, files: list[LabelFile], by_folders: Found) -> list[LabelFile]:
-    """The label files to read, if any. Real labels outrank class folders, and those outrank doubtful labels."""
-    explained = not by_folders.refusal and len(by_folders.classes()) > 1
-    images = sum(1 for _ in tree.images())
-
-    def cover(some_files: list[LabelFile]) -> bool:
-        return 2 * sum(len(file.sheet.lines) for file in some_files) > images
-
-    real = [file for file in files if file.has_labels and not file.doubt]
-    sure = [file for file in real if file.sure]
-    if explained and not cover(sure):  # a list that has strayed into one folder does not speak for the rest
-        sure = [file for file in sure if "/" not in file.name or file.split not in (None, "train")]
-    if sure:
-        return choose(sure)
-    if explained:
-        for file in real:
-            if cover([file]):
-                _refuse_if_rival(file, by_folders)
-        lists = [file for file in files if not file.has_labels and not file.doubt and file.gives_splits]
-        return choose(lists) if cover(lists) and "test" not in by_folders.listing and not by_folders.unlabelled else []
-    last_resort = [file for file in files if file.has_labels and not file.is_template and file.split in (None, "train")]
-    return choose(real or last_resort)
-
-
-def _refuse_if_rival(file: LabelFile, by_folders: Found) -> None:
-    """A column under an unknown heading may be the labels, or a remark on images that folders have labelled."""
-    folder_labels = {
-        n: label for rows in by_folders.listing.values() for n, label in zip(rows.names, rows.labels, strict=True)
-    }
-    theirs = [folder_labels.get(image, "") for image in file.first_matches()]
-    columns = file.sheet.columns
-    if any(same_classes(column, theirs) for column in columns.values()):
-        return
-    if len(columns) == 2 or file.called_labels or numbered(list(by_folders.classes())):
-        raise UserError(
-            f"The classes could be the folders {some(sorted(by_folders.classes()), 3)} (--label_column={FOLDER}), "
-            f"or a column of {file.sheet.where} (--label_column={file.roles.labels[0]!r}). Say which."
-        )
-
-
-def _with_folders(found: Found, by_folders: Found) -> Found:
-    """A split that no file lists may still have class folders, or be unlabelled."""
-    listed, classes = found.names(), found.classes()
-    found.unlabelled = {folder: split for folder, split in by_folders.unlabelled.items() if split != "train"}
-    for split, rows in by_folders.listing.items():
-        if split not in found.listing and classes & set(rows.labels):
-            rest = Rows()
-            for name, label in zip(rows.names, rows.labels, strict=True):
-                if name not in listed:
-                    rest.add(name, label)
-            if rest.names:
-                found.listing[split] = rest
-                found.notes.append(
-                    f"The {split} images are labelled by their folders, such as {folder_of(rest.names[0])}"
-                )
-    if "train" not in found.listing and "train" in by_folders.unlabelled.values():
-        found.refusal = by_folders.refusal
-    for folder in list(found.unlabelled):
-        if split_of_folder(folder) != UNLABELLED and any(name.startswith(folder) for name in listed):
-            del found.unlabelled[folder]
-    return found
-
-
 def _as_training_if_alone(found: Found, files: list[LabelFile]) -> Found:
     """A name like `test_labels.csv` means a split only beside another."""
-    if len(found.listing) == 1 and not any(file.roles.splits or file.roles.split_flags for file in files):
+    other_splits = any(file.split == "train" or file.roles.splits or file.roles.split_flags for file in files)
+    if len(found.listing) == 1 and not other_splits:
         found.listing = {"train": next(iter(found.listing.values()))}
     return found
-
-
-def _why_unused(file: LabelFile) -> str:
-    if not file.has_labels:
-        advice = "; `vitlt predict` can label the images that it lists" * (file.split in ("test", UNLABELLED))
-        return f"Passed over {file.name}, which has no labels{advice}."
-    why = file.doubt or ("another file gives the labels" if file.sure else "no heading plainly means the class")
-    return f"Passed over {file.name}, since {why}. To use it, give that file instead of the folder."
 
 
 def _require_columns(columns: Columns, files: list[LabelFile], where: Path) -> None:

@@ -33,12 +33,13 @@ def images_under(folder: str | Path, prefix: str = "") -> Iterator[str]:
     return (prefix + name for name in Tree(Path(folder)).images())
 
 
-def rows_of_classes(tree: Tree, folders: Iterable[str]) -> Rows:
+def rows_of_classes(tree: Tree, folders: Iterable[str], besides: tuple[str, ...] = ()) -> Rows:
     rows = Rows()
     for folder in folders:
         label = last_part(folder)
         for name in tree.images(folder):
-            rows.add(name, label)
+            if not name.startswith(besides):
+                rows.add(name, label)
     return rows
 
 
@@ -59,7 +60,7 @@ def to_dataset(tree: Tree, listing: Listing, reading: Iterable[str] = ()) -> Dat
         order = np.array(sorted(range(len(labels)), key=rows.names.__getitem__))
         return Split(labels, names=np.array(rows.names, object), groups=groups).take(order)
 
-    splits = {name: split(listing[name]) for name in ("train", "val", "test") if name in listing}
+    splits: dict[str, Split] = {name: split(listing[name]) for name in ("train", "val", "test") if name in listing}
     read, root = (tree.read, None) if isinstance(tree, ZipTree) else (Files(tree.root).read, tree.root)
     return Dataset(classes, splits, read, root, reading=tuple(map(printable, reading)))
 

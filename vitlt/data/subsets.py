@@ -5,7 +5,10 @@ import numpy as np
 from vitlt.data.dataset import Split
 from vitlt.errors import UserError
 
-_TOO_FEW = "There are too few distinct images, or groups, to hold any out. Add more to each class."
+_TOO_FEW = (
+    "There are too few distinct images, or groups, to hold any out. Add more to each class; "
+    "or, if a column was wrongly taken for groups, give --group_column=none."
+)
 
 
 def long_tailed_counts(counts: np.ndarray, rho: float, profile: str = "exp") -> np.ndarray:

@@ -38,14 +38,14 @@ def survey(dataset: Dataset) -> Survey:
     unreadable: dict[str, str] = {}
     for name, split in dataset.splits.items():
         assert split.names is not None
-        cache = None
+        names, cache = split.names, None
         if dataset.root:
             stamps = np.array([_stamp(f"{dataset.root}", file) for file in split.names])
             present = stamps[:, 0] >= 0
             missing += split.names[~present].tolist()
-            split = split.take(present)
-            cache = _cache_file(split.names, stamps[present])
-        found, faults = _examine(dataset, split.names, cache, f"Checking {name} images")
+            split, names = split.take(present), names[present]
+            cache = _cache_file(names, stamps[present])
+        found, faults = _examine(dataset, names, cache, f"Checking {name} images")
         unreadable |= faults
         good = found["shapes"][:, 0] > 0
         splits[name] = replace(split, shapes=found["shapes"], digests=found["digests"]).take(good)
@@ -79,7 +79,7 @@ def _cache_file(names: np.ndarray, stamps: np.ndarray) -> Path:
 
 def _examine(dataset: Dataset, names: np.ndarray, cache: Path | None, title: str) -> tuple[Findings, dict[str, str]]:
     """Only what was read well is remembered, so no failure outlives its cause."""
-    found = {
+    found: Findings = {
         "shapes": np.zeros((len(names), 2), np.int32),
         "digests": np.zeros(len(names), np.uint64),
         "extremes": np.full((len(names), 3), np.nan),

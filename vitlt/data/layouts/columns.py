@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from vitlt.data.dataset import Columns
 from vitlt.data.layouts import words
@@ -11,7 +12,7 @@ from vitlt.data.layouts.sheets import Sheet
 from vitlt.data.layouts.words import matching, plain
 
 NO_GROUP = "none"
-TRUTHS = dict.fromkeys(["1", "1.0", "true", "yes"], True) | dict.fromkeys(["0", "0.0", "false", "no", ""], False)
+_TRUTHS = {"true": True, "yes": True, "false": False, "no": False, "": False}
 _ROWS_SAMPLED = 50
 
 
@@ -27,6 +28,14 @@ class Roles:
     split_flags: dict[str, str] = field(default_factory=dict)  # a yes-or-no column, and the split that yes means
     group: str | None = None
     unused: list[str] = field(default_factory=list)
+
+
+@lru_cache(maxsize=64)
+def truth_of(cell: str) -> bool | None:
+    try:
+        return {0.0: False, 1.0: True}.get(float(cell.replace(",", ".")))
+    except ValueError:
+        return _TRUTHS.get(cell.lower())
 
 
 def named(sheet: Sheet, heading: str | None) -> list[str]:
@@ -45,16 +54,11 @@ def roles_of(sheet: Sheet, given: Columns, exists: Callable[[str], bool]) -> Rol
     free = [heading for heading in free if heading not in roles.paths]
     values = {heading: set(sheet.columns[heading]) for heading in free}
     headed = matching(free, words.LABEL_HEADINGS + words.OTHER_LABEL_HEADINGS)
-    binary = [heading for heading in free if all(cell.lower() in TRUTHS for cell in values[heading])]
-    binary = [heading for heading in binary if values[heading] != {""}]
-    flags = {h: split for h in binary if (split := words.only_a_split(re.sub(r"(?i)^i[sn][\W_]?(?=[tvhe])", "", h)))}
-    if not given.label_column and set(headed) <= set(binary) and "label" not in map(plain, headed):
-        # Among one-hot columns, `train` is a vehicle.
-        others = [heading for heading in binary if heading not in flags]
-        if len(others) > 1 or (others and flags and _one_in_each_row(sheet, binary)):
-            whole = _one_in_each_row(sheet, binary)
-            if whole or not headed:
-                roles.one_hot, flags = (binary, {}) if whole else (others, flags)
+    binary = [h for h in free if values[h] != {""} and all(truth_of(cell) is not None for cell in values[h])]
+    flags = {h: split for h in binary if (split := words.only_a_split(re.sub(r"(?i)^(is|in[\W_])", "", h)))}
+    if not given.label_column:
+        roles.one_hot = _one_hot(sheet, binary, list(flags), headed)
+    flags = {heading: split for heading, split in flags.items() if heading not in roles.one_hot}
     free = [heading for heading in free if heading not in roles.one_hot]
     roles.splits = matching(free, ("split",)) or [h for h in free if h not in headed and _holds_splits(values[h])]
     roles.split_flags = {} if roles.splits else flags
@@ -94,9 +98,19 @@ def _paths(sheet: Sheet, headings: list[str], exists: Callable[[str], bool]) -> 
     return matching(ids, words.OTHER_PATH_HEADINGS)[:1] or ids or usual[:1]
 
 
+def _one_hot(sheet: Sheet, binary: list[str], flags: list[str], headed: list[str]) -> list[str]:
+    """Among one-hot columns, `train` is a vehicle and `target` a thing to shoot at."""
+    others = [heading for heading in binary if heading not in flags]
+    if matching(headed, ("label",)) or set(headed) - set(binary):
+        return []
+    if others and len(binary) > 1 and _one_in_each_row(sheet, binary):
+        return binary
+    return others if len(others) > 1 and not headed else []
+
+
 def _one_in_each_row(sheet: Sheet, headings: list[str]) -> bool:
     rows = zip(*(sheet.columns[heading] for heading in headings), strict=True)
-    return all(sum(TRUTHS[cell.lower()] for cell in row) == 1 for row in rows)
+    return all(sum(bool(truth_of(cell)) for cell in row) == 1 for row in rows)
 
 
 def _holds_splits(cells: set[str]) -> bool:

@@ -18,7 +18,7 @@ def has_suffix(name: str) -> bool:
 
 def _folded(name: str) -> str:
     """Windows ignores letter case, and macOS writes accents decomposed."""
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _bare(name: str) -> str:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from vitlt.data.layouts.found import Found, counted, some
-from vitlt.data.layouts.words import SPLIT_NAMES, UNLABELLED, only_a_split, rest_of, split_of
+from vitlt.data.layouts.words import SPLIT_NAMES, UNLABELLED, holds_masks, only_a_split, rest_of, split_of
 from vitlt.data.listing import Rows, rows_of_classes
 from vitlt.data.tree import Tree, last_part
 
@@ -122,8 +122,10 @@ class Folders:
     def _classes(self, top: str, folders: list[str]) -> Found:
         """cat/, dog/, and perhaps a held-out or unlabelled folder beside them."""
         found, names = Found(), set(map(last_part, folders))
-        for folder in [] if self.in_split or self.level == FOLDER or len(folders) < 3 else folders:
+        for folder in [] if self.level == FOLDER or len(folders) < 3 else folders:
             split, inner = only_a_split(last_part(folder)), self.tree.subfolders(folder)
+            if self.in_split and not last_part(folder).lower().startswith("unlabel"):
+                continue
             if split in ("val", "test") and names & set(map(last_part, inner)) and split not in found.listing:
                 held = replace(self, in_split=True, known=frozenset(names)).read(folder)
                 found.listing[split], found.refusal = held.listing.get("train", Rows()), found.refusal or held.refusal
@@ -135,8 +137,9 @@ class Folders:
                 continue
             folders = [other for other in folders if other != folder]
         inner_folders = [inner for folder in folders for inner in self.tree.subfolders(folder)]
-        by_subfolder = self.level == SUBFOLDER and bool(inner_folders)
-        found.listing["train"] = rows = rows_of_classes(self.tree, inner_folders if by_subfolder else folders)
+        masks = () if self.level else tuple(inner for inner in inner_folders if holds_masks(last_part(inner)))
+        inner_folders, by_subfolder = [inner for inner in inner_folders if inner not in masks], self.level == SUBFOLDER
+        found.listing["train"] = rows = rows_of_classes(self.tree, inner_folders if by_subfolder else folders, masks)
         found.notes[:0] = self._remarks(top, len(set(rows.labels)), [] if by_subfolder else inner_folders)
         found.refusal = found.refusal or self._doubt(top, folders, inner_folders)
         return found
@@ -162,6 +165,8 @@ class Folders:
             )
         if loose:
             return self._no_labels(top)
+        if self.level == SUBFOLDER and folders and not inner:
+            return f"The folders in {self.tree.root / top} have no subfolders. Drop --label_column={SUBFOLDER}."
         if self.level:
             return None
         if containers := [folder for folder in folders if last_part(folder).lower() in _CONTAINERS]:

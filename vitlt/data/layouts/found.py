@@ -20,6 +20,9 @@ class Found:
     def names(self) -> set[str]:
         return {name for rows in self.listing.values() for name in rows.names}
 
+    def labels(self) -> dict[str, str]:
+        return {n: label for rows in self.listing.values() for n, label in zip(rows.names, rows.labels, strict=True)}
+
     def classes(self) -> set[str]:
         return {label for rows in self.listing.values() for label in rows.labels}
 

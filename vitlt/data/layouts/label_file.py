@@ -1,30 +1,20 @@
 """One label file: how far it can be believed, and its rows."""
 
-import posixpath
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PurePosixPath, PureWindowsPath
-from typing import NamedTuple
+from pathlib import PurePosixPath
 
 from vitlt.data.dataset import Columns
 from vitlt.data.layouts import words
-from vitlt.data.layouts.columns import TRUTHS, Roles, roles_of
-from vitlt.data.layouts.finder import Finder, tidy
+from vitlt.data.layouts.columns import Roles, roles_of, truth_of
+from vitlt.data.layouts.finder import Finder
 from vitlt.data.layouts.found import some
+from vitlt.data.layouts.rows import Row, located
 from vitlt.data.layouts.sheets import Sheet, read_sheet
 from vitlt.data.layouts.words import UNLABELLED, matching, only_a_split, split_of, split_of_folder
-from vitlt.data.tree import folder_of, last_part
+from vitlt.data.tree import folder_of
 from vitlt.errors import UserError
-
-
-class Row(NamedTuple):
-    number: int  # in the sheet
-    name: str
-    label: str
-    split: str | None
-    group: str
 
 
 @dataclass(eq=False)
@@ -52,11 +42,9 @@ class LabelFile:
     def split(self) -> str | None:
         """Going by its own name, or else by a folder that it is in."""
         own = split_of(self.stem)
-        return (
-            own
-            if own and (own != UNLABELLED or "label" in self.stem.lower())
-            else split_of_folder(folder_of(self.name))
-        )
+        if own == UNLABELLED and "label" not in self.stem.lower():  # `predictions.csv` names no split
+            own = None
+        return own or split_of_folder(folder_of(self.name))
 
     @property
     def has_labels(self) -> bool:
@@ -87,23 +75,15 @@ class LabelFile:
             return "its labels are placeholders for a submission"
         if self.given.label_column:
             return None
-        predictions = matching(headings, words.PREDICTION_HEADINGS)
-        if not (predictions and self.roles.sure):  # beside a column of predictions, `label` is the truth
-            scores = matching(headings, words.CONFIDENCE_HEADINGS)
-            scores = [h for h in scores if words.plain(h) != "score" or "." in "".join(self.sheet.columns[h])]
-            if (
-                predictions
-                or scores
-                or {"pred", "preds", "predicted", "prediction", "predictions"} & set(words.words_of(self.stem))
-            ):
-                return "its labels look like a model's predictions"
-        columns = self.roles.labels + self.roles.one_hot
-        if (
-            not self.sheet.fault
-            and len(self.sheet.lines) > 1
-            and all(len(set(self.sheet.columns[h])) == 1 for h in columns)
-        ):
-            return "every row has the same label" if columns else None
+        predictions, columns = matching(headings, words.PREDICTION_HEADINGS), self.sheet.columns
+        scores = matching(headings, words.CONFIDENCE_HEADINGS)
+        scores = [heading for heading in scores if heading.lower() != "score" or "." in "".join(columns[heading])]
+        predicted = scores or words.PREDICTION_FILES & set(words.words_of(self.stem))
+        if (predictions or predicted) and not (predictions and self.roles.sure):  # beside those, `label` is true
+            return "its labels look like a model's predictions"
+        constant = {len(set(columns[heading])) for heading in self.roles.labels + self.roles.one_hot} == {1}
+        if constant and len(self.sheet.lines) > 1 and not self.sheet.fault and self.split != "val":
+            return "every row has the same label"
         return None
 
     @cached_property
@@ -124,13 +104,13 @@ class LabelFile:
                 raise UserError(f"{sheet.at(number)} has a label but no path. Complete the row, or delete it.")
             if cell and (label or not cell.startswith("#")):
                 rows.append(Row(number, cell, label, self._split(number), self._group(number)))
-        return list(self._located(rows))
+        return list(located(rows, sheet, self.finder, folder_of(self.name)))
 
     def _label(self, number: int) -> str:
         sheet, one_hot = self.sheet, self.roles.one_hot
         if not one_hot:
             return sheet.columns[self.roles.labels[0]][number] if self.roles.labels else ""
-        marked = [heading for heading in one_hot if TRUTHS[sheet.columns[heading][number].lower()]]
+        marked = [heading for heading in one_hot if truth_of(sheet.columns[heading][number])]
         if len(marked) > 1 or not (marked or self._split(number) in ("test", UNLABELLED)):
             raise UserError(
                 f"{sheet.at(number)} marks {some(marked) or 'no class'}, but an image must have exactly one class. "
@@ -140,13 +120,13 @@ class LabelFile:
 
     def _split(self, number: int) -> str | None:
         sheet, flags = self.sheet, self.roles.split_flags
-        if any(TRUTHS[sheet.columns[heading][number].lower()] for heading in self._unlabelled_columns):
+        if any(truth_of(sheet.columns[heading][number]) for heading in self._unlabelled_columns):
             return UNLABELLED
         for heading in self.roles.splits:
             if split := only_a_split(cell := sheet.columns[heading][number]):
                 return split
             raise UserError(f"{sheet.at(number)}: the {heading} is {cell!r}, but must be train, val or test.")
-        marked = [split for heading, split in flags.items() if TRUTHS[sheet.columns[heading][number].lower()]]
+        marked = [split for heading, split in flags.items() if truth_of(sheet.columns[heading][number])]
         if len(marked) > 1:
             raise UserError(f"{sheet.at(number)} is marked as both {marked[0]} and {marked[1]}. Keep one.")
         if flags and not marked:
@@ -159,39 +139,20 @@ class LabelFile:
         return matching(self.roles.one_hot, ("unlabell?ed",))
 
     def first_matches(self) -> list[str]:
-        """An image for each row, or a blank, without judging the rest of the file."""
+        """An image that each row may mean, or a blank, without judging the rest of the file."""
         matches = (self.finder.matches(cell, folder_of(self.name)) for cell in self.sheet.columns[self.roles.paths[0]])
-        return [names[0] if len(names) == 1 else "" for names in matches]
+        return [min(names, default="") for names in matches]
 
     def groups(self) -> dict[str, str]:
         if self.sheet.fault:
             raise UserError(self.sheet.fault)
-        return {name: self._group(number) for number, name in enumerate(self.first_matches())}
+        cells = enumerate(self.sheet.columns[self.roles.paths[0]])
+        rows = [Row(number, cell, "", self.split, self._group(number)) for number, cell in cells]
+        return {row.name: row.group for row in located(rows, self.sheet, self.finder, folder_of(self.name))}
 
     def _group(self, number: int) -> str:
         cell = self.sheet.columns[self.roles.group][number] if self.roles.group else ""
         return "" if self.roles.group != "group" and cell.lower() in words.NO_VALUE else cell
-
-    def _located(self, rows: list[Row]) -> Iterator[Row]:
-        """Where names repeat from folder to folder, a row means the one in its split's folder, or in its class's."""
-        folder = folder_of(self.name)
-        matches = [self.finder.matches(row.name, folder) for row in rows]
-        for fits in (_in_its_split, _in_its_class):
-            if any(len(names) > 1 for names in matches):
-                fewer = [[name for name in names if fits(name, row)] for row, names in zip(rows, matches, strict=True)]
-                matches = fewer if 2 * sum(map(bool, fewer)) > sum(map(bool, matches)) else matches
-        for row, names in zip(rows, matches, strict=True):
-            if len(names) > 1:
-                raise UserError(
-                    f"{self.sheet.at(row.number)}: {row.name} could be {' or '.join(sorted(names)[:2])}. "
-                    "Write its folder and extension in the file, or move the other images away."
-                )
-            if not names and (PureWindowsPath(row.name).drive or row.name.startswith("/")) and not any(matches):
-                raise UserError(
-                    f"{self.sheet.at(row.number)} names {row.name}, which seems to be on another machine. "
-                    "Write the paths relative to the label file."
-                )
-            yield row._replace(name=names[0] if names else posixpath.join(folder, tidy(row.name)))
 
     def described(self) -> list[str]:
         sheet, roles = self.sheet, self.roles
@@ -214,11 +175,3 @@ class LabelFile:
         elif sheet.encoding != "utf-8":
             notes.append(f"{self.name} was read as {sheet.encoding.upper()}, going by its byte-order mark.")
         return notes
-
-
-def _in_its_split(name: str, row: Row) -> bool:
-    return (split_of_folder(folder_of(name)) or "train") == (row.split or "train")
-
-
-def _in_its_class(name: str, row: Row) -> bool:
-    return last_part(folder_of(name)) == row.label

@@ -8,7 +8,8 @@ from functools import cache
 from vitlt.data.dataset import Columns
 from vitlt.data.layouts.finder import Finder
 from vitlt.data.layouts.found import Found, counted, some
-from vitlt.data.layouts.label_file import LabelFile, Row
+from vitlt.data.layouts.label_file import LabelFile
+from vitlt.data.layouts.rows import Row
 from vitlt.data.layouts.sheets import SHEET_SUFFIXES
 from vitlt.data.layouts.words import NO_VALUE, SPLIT_NAMES, UNLABELLED, only_a_split, rest_of, split_of, split_of_folder
 from vitlt.data.listing import Listing, Rows

@@ -82,12 +82,14 @@ def _find_table(lines: list[str], names_image: NamesImage, where: str) -> tuple[
             path, label = matching(cells(*place), paths), matching(cells(*place), labels)
             if path and label and len({*path, *label}) > 1:
                 return *place, True
-    for number, separator in places:  # under other headings, the header is the line above the first image
+    for number, separator in places:  # under other headings, the header is above the first image
         row = cells(number, separator)
         if len(row) > 1 and any(map(names_image, row)):
-            above = [line for line in range(number) if any(cells(line, separator))]
-            if above and len(cells(above[-1], separator)) > 1:
-                return above[-1], separator, True
+            above = {line: [cell for cell in cells(line, separator) if cell] for line in range(number)}
+            if above := {line: filled for line, filled in above.items() if len(filled) > 1}:
+                headed = [n for n, filled in above.items() if matching(filled, PATH_HEADINGS + OTHER_PATH_HEADINGS)]
+                # A row that is wrongly taken for data is reported; one taken for the header would be lost.
+                return max(headed or above, key=lambda line: len(above[line])), separator, True
             return (number, separator, False) if separator == "\t" or not where.lower().endswith(".txt") else None
     return None
 

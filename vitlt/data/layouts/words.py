@@ -28,11 +28,12 @@ OTHER_LABEL_HEADINGS = (
 )
 GROUP_HEADINGS = (
     "group",
-    rf"(patient|subject|participant|person|individual|donor|animal){_ID}",
-    rf"(case|lesion|specimen|slide|video){_ID}|(group|study|session|part|object|scene|sequence)(id|uid)",
+    rf"(patient|subject|participant|person|individual|donor){_ID}",
+    rf"(case|lesion|specimen|slide|video){_ID}|(group|animal|study|session|part|object|scene|sequence)(id|uid)",
 )
 PREDICTION_HEADINGS = (r"pred(icted|iction)?(label|class|id|name)?\d*",)
 CONFIDENCE_HEADINGS = (r".*(confidence|probability)\d*|conf|probs?|proba|score",)
+PREDICTION_FILES = {"pred", "preds", "predicted", "prediction", "predictions", "pseudo", "results", "output", "sample"}
 REMARK_HEADINGS = (
     r"(image|file)?(width|height|size|date|time|timestamp|url|md5|hash)|no|index|unnamed\d+|k?fold|age|sex|gender",
     r"notes?|comments?|remarks?|text|caption|description|prompt|source|author|photographer|camera|licen[cs]e",
@@ -80,3 +81,8 @@ def split_of_folder(folder: str) -> str | None:
 @lru_cache(maxsize=1024)
 def only_a_split(name: str) -> str | None:
     return None if rest_of(name) else split_of(name)
+
+
+def holds_masks(name: str) -> bool:
+    """Of a folder whose pictures go with the images of another, under the same names."""
+    return bool({"masks", "segmentation", "segmentations", "thumbnails", "thumbs"} & set(words_of(name)))
