@@ -44,7 +44,8 @@ TABLES = [
         "All methods",
         rows=METHODS,
         columns=("cifar10,rho=100",),
-        words="quicknet",
+        # Smoothing gives each class a floor, which logit adjustment then multiplies by up to ρ for the rare ones.
+        words="quicknet,loss.smoothing=0",
         metrics=("accuracy", "many", "medium", "few", "ece", "time"),
         findings=[Finding(f"{method} beats {other}", [Claim.beats(method, other)]) for method, other in _PUBLISHED],
     )

@@ -52,7 +52,9 @@ def _weight_balancing_defaults(recipe: Fields) -> Fields:
     return {"retrain.lr": 0.01} | ({"optim.weight_decay": 5e-3} if recipe["optim.name"] == "sgd" else {})
 
 
-_LIFT_DEFAULTS: Fields = {
+# Smoothing gives each class a floor, which an adjusted loss multiplies by up to rho for the rare ones.
+_UNSMOOTHED: Fields = {"loss.smoothing": 0.0}
+_LIFT_DEFAULTS: Fields = _UNSMOOTHED | {
     "loss.name": "la",
     "batch_size": 128,
     "optim.name": "sgd",
@@ -80,11 +82,14 @@ WORDS = {
         lambda recipe: {"reweight.start": DEFERRED_START},
     ),
     "proco": Word(
-        "ProCo: logit adjustment, and a contrastive loss on two more views of each image.", {"loss.name": "proco"}
+        "ProCo: logit adjustment, and a contrastive loss on two more views of each image.",
+        {"loss.name": "proco"},
+        lambda recipe: _UNSMOOTHED,
     ),
     "sade": Word(
         "SADE: three experts on a shared trunk, for long-tailed, balanced and reversed class frequencies.",
         {"loss.name": "sade", "model.experts": 3, "model.head": "cosine"},
+        lambda recipe: _UNSMOOTHED,
     ),
     "sam": Word(
         "Sharpness-aware minimisation: each step descends the gradient that is found a little way uphill.",
