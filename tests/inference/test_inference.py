@@ -112,7 +112,7 @@ def untrained(spec, variables=None, classes=3):
 @pytest.mark.parametrize("spec", ["vit_xs,input.size=16,model.stem=conv", "resnet32,input.size=8"])
 def test_the_jax_artefact_takes_any_batch_size(tmp_path, spec):
     model = untrained(f"{spec},precision=float32")
-    export(model.trained, tmp_path / "model.jaxexport")
+    export(model, tmp_path / "model.jaxexport")
     artefact, size = (
         jax.export.deserialize((tmp_path / "model.jaxexport").read_bytes()),
         model.trained.members[0].inputs.size,
@@ -121,7 +121,7 @@ def test_the_jax_artefact_takes_any_batch_size(tmp_path, spec):
     for count in (1, 3):
         np.testing.assert_allclose(artefact.call(images[:count]), model.logits(images[:count]), atol=1e-4)
     with pytest.raises(UserError, match="--overwrite"):
-        export(model.trained, tmp_path / "model.jaxexport")
+        export(model, tmp_path / "model.jaxexport")
 
 
 def test_a_trained_and_exported_model_gives_the_same_logits_in_timm(tmp_path, photos, cli):

@@ -1,10 +1,9 @@
-"""Commands that use a trained run: `vitlt evaluate`, `vitlt predict` and `vitlt export`."""
+"""Commands that use a finished model: `vitlt evaluate`, `predict`, `explain` and `export`."""
 
 import argparse
 import csv
 import json
 import logging
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _MOST_CLASSES_SHOWN = 30
+_INT8 = "8-bit products on the CPU: faster, but some labels change"
 
 
 def add_commands(commands: Any) -> None:
@@ -28,59 +28,81 @@ def add_commands(commands: Any) -> None:
     data.add_argument("data", nargs="?", help="class folders, a CSV or a list (default: the run's own test set)")
     data.add_argument("--data_dir", help="where the run's own data is")
     parser.add_argument("--json", action="store_true", help="print every figure as JSON")
+    parser.add_argument("--int8", action="store_true", help=_INT8)
     add_columns(parser)
     add_skip_unreadable(parser)
 
     parser = _add_run_command(commands, predict)
     parser.add_argument("images", nargs="+", help="files, or folders to search")
     parser.add_argument("--top_k", type=positive, default=1, metavar="K", help="classes for each image (default: 1)")
+    parser.add_argument("--int8", action="store_true", help=_INT8)
+    add_skip_unreadable(parser)
+
+    parser = _add_run_command(commands, explain)
+    parser.add_argument("images", nargs="+", help="files, or folders to search")
+    parser.add_argument("--out", type=Path, default=Path("heat-maps"), help="a folder for them (default: heat-maps)")
     add_skip_unreadable(parser)
 
     parser = _add_run_command(commands, export)
-    parser.add_argument("file", type=Path, help="NAME.safetensors for timm, or NAME.jaxexport for JAX")
+    parser.add_argument("file", type=Path, help="NAME.onnx, NAME.safetensors for timm, or NAME.jaxexport for JAX")
+    parser.add_argument("--int8", action="store_true", help="a smaller and faster ONNX file, and what that costs")
+    parser.add_argument("--data", help="labelled images to measure --int8 on (default: the model's own)")
     parser.add_argument("--overwrite", action="store_true")
 
 
 def _add_run_command(commands: Any, command: Any) -> Parser:
     parser = add_command(commands, command, command.__name__)
-    parser.add_argument("run", help="a run folder")
-    parser.add_argument("--correct", choices=("la", "tau_norm"), help="a post-hoc correction, for a plain CE run")
+    parser.add_argument("run", help="a folder from `vitlt fit` or `vitlt train`")
+    common = parser.add_mutually_exclusive_group()
+    common.add_argument(
+        "--frequencies", metavar="balanced|natural|FILE|estimate", help="how common the classes are where it runs"
+    )
+    common.add_argument("--correct", choices=("la", "tau_norm"), help="a post-hoc correction, for a plain CE run")
     parser.add_argument("--tau", type=float, help="its strength (default: 1)")
+    parser.add_argument("--normal", metavar="CLASS", help="pass an image as this class only as --catch allows")
+    parser.add_argument("--catch", type=float, metavar="SHARE", help="of all other images, to catch (default: 0.95)")
     parser.add_argument("--code", metavar="FILE", help="the config file that registers the run's model, if it is yours")
     return parser
 
 
 def _load(arguments: argparse.Namespace) -> "Model":
-    from vitlt.config.files import run_file, split_spec
+    from vitlt.inference.model import Model
 
     if arguments.tau is not None and not arguments.correct:
         raise UserError("--tau has no effect without --correct. Add that, or drop it.")
+    if arguments.correct and (arguments.normal or arguments.catch is not None):
+        raise UserError("An operating point needs no --correct. Drop that, or use --frequencies=balanced.")
     if arguments.code:
+        from vitlt.config.files import run_file, split_spec
+
         run_file(split_spec(arguments.code)[0])
-
-    from vitlt.inference.model import Model
-    from vitlt.system import backend
-
-    backend.tune_process()
     model = Model.load(arguments.run)
-    return (
-        model.corrected(arguments.correct, 1.0 if arguments.tau is None else arguments.tau)
-        if arguments.correct
-        else model
-    )
+    if arguments.correct:
+        model = model.corrected(arguments.correct, 1.0 if arguments.tau is None else arguments.tau)
+    if arguments.frequencies not in (None, "estimate"):
+        model = model.with_frequencies(arguments.frequencies)
+    if arguments.normal is not None or arguments.catch is not None:
+        model = model.with_operating_point(arguments.normal, arguments.catch)
+    return model
 
 
 def evaluate(arguments: argparse.Namespace) -> None:
-    """Measure a run on labelled images."""
+    """Measure a model on labelled images."""
     from vitlt import inference
 
     model = _load(arguments)
     options = {"data_dir": arguments.data_dir, "skip_unreadable": arguments.skip_unreadable} | columns_of(arguments)
-    scores = inference.evaluate(model, arguments.data, **options).scores
+    options["frequencies"] = "estimate" if arguments.frequencies == "estimate" else None
+    scores = inference.evaluate(model.in_int8() if arguments.int8 else model, arguments.data, **options).scores
     if arguments.json:
         print(json.dumps(scores | {"classes": model.classes}))
         return
     print_scores(f"{sum(scores['test_counts']):,} images", scores)
+    if point := model.decisions.operating_point:
+        caught, alarms = percent(scores["caught"]), percent(scores["false_alarms"])
+        print(f"Caught: {caught}% (promised: {point.catch:.1%}). False alarms: {alarms}%.")
+    if scores["unfamiliar"] is not None:
+        print(f"Unfamiliar: {percent(scores['unfamiliar'])}%.")
     rows = sorted(row for row in zip(scores["per_class"], model.classes, scores["test_counts"], strict=True) if row[2])
     title = "Recall by class" + f", the worst {_MOST_CLASSES_SHOWN}" * (len(rows) > _MOST_CLASSES_SHOWN)
     shown = ([name, str(size), percent(recall)] for recall, name, size in rows[:_MOST_CLASSES_SHOWN])
@@ -89,53 +111,63 @@ def evaluate(arguments: argparse.Namespace) -> None:
 
 def predict(arguments: argparse.Namespace) -> None:
     """Label images, as CSV on standard output."""
-    from vitlt.data.images import Unreadable
-    from vitlt.evaluation.metrics import softmax
+    from vitlt.inference.labelling import answers, image_paths
+    from vitlt.inference.model import CANNOT_TELL
 
-    paths = _image_paths(arguments.images)
-    model, top_k = _load(arguments), arguments.top_k
+    paths, model, top_k = image_paths(arguments.images), _load(arguments), arguments.top_k
     if top_k > len(model.classes):
         raise UserError(f"--top_k is {top_k}, but the model has {len(model.classes)} classes.")
-    writer = csv.writer(sys.stdout, lineterminator="\n")
+    model, faults = model.in_int8() if arguments.int8 else model, list[str]()
     ranks = ["", *(f"_{rank}" for rank in range(2, top_k + 1))]
-    writer.writerow(["path", *(name + rank for rank in ranks for name in ("label", "confidence"))])
-    faults = []
-    for path, outputs in model.each(paths):
-        if isinstance(outputs, Unreadable):
-            faults.append(f"{path}: {outputs}")
-            continue
-        odds = softmax(outputs.logits)
-        likeliest = (
-            cell for i in (-odds).argsort(kind="stable")[:top_k] for cell in (model.classes[i], f"{odds[i]:.6f}")
-        )
-        writer.writerow(map(spreadsheet_safe, [path, *likeliest]))
-    if faults and not arguments.skip_unreadable:
-        raise UserError(
-            itemise("These images are unreadable and have no row; --skip_unreadable allows that", faults, None)
-        )
+    _print_row("path", *(name + rank for rank in ranks for name in ("label", "confidence")), "unfamiliar")
+    for answer in answers(model, paths, faults, top_k, arguments.frequencies == "estimate"):
+        ranking = (cell for name, odds in answer.ranking for cell in (name, f"{odds:.6f}"))
+        _print_row(answer.path, *ranking, str(answer.unfamiliar).lower())
+    if not model.decisions.unfamiliar:
+        log.warning("The last column is always false. %s", CANNOT_TELL)
+    _report_unreadable(faults, arguments.skip_unreadable)
+
+
+def explain(arguments: argparse.Namespace) -> None:
+    """Draw where in each image the evidence for its label lies."""
+    from vitlt.inference.labelling import answers, image_paths, write_heat_maps
+
+    paths, model, faults = image_paths(arguments.images), _load(arguments), list[str]()
+    found = answers(model, paths, faults, estimate=arguments.frequencies == "estimate")
+    _print_row("path", "label", "confidence", "heat_map")
+    for answer, file in write_heat_maps(model, found, arguments.out.expanduser()):
+        _print_row(answer.path, answer.ranking[0][0], f"{answer.ranking[0][1]:.6f}", str(file))
+    _report_unreadable(faults, arguments.skip_unreadable)
+
+
+def _print_row(*cells: str) -> None:
+    csv.writer(sys.stdout, lineterminator="\n").writerow(map(spreadsheet_safe, cells))
+
+
+def _report_unreadable(faults: list[str], allowed: bool) -> None:
+    if faults and not allowed:
+        cure = "These images are unreadable and have no row; --skip_unreadable allows that"
+        raise UserError(itemise(cure, faults, None))
     if faults:
         log.warning(itemise("Left out these unreadable images", faults, None))
 
 
-def _image_paths(given: list[str]) -> list[str]:
-    from vitlt.data.listing import images_under
-
-    if missing := [path for path in given if not os.path.exists(path)]:
-        raise UserError(itemise("These do not exist", missing))
-    paths = [
-        p
-        for path in given
-        for p in (sorted(images_under(path, os.path.join(path, ""))) if os.path.isdir(path) else [path])
-    ]
-    if not paths:
-        raise UserError(f"There are no images in {', '.join(given)}.")
-    return paths
-
-
 def export(arguments: argparse.Namespace) -> None:
-    """Write a run's model to a file that works without vitlt."""
-    model = _load(arguments)
-
+    """Write a model to a file that works without vitlt."""
     from vitlt.inference.export import export as write
 
-    print("Wrote", *write(model.trained, arguments.file.expanduser(), arguments.overwrite))
+    if arguments.frequencies == "estimate":
+        raise UserError(
+            "An export sees one image at a time. Give it, in a file, the frequencies that `predict` prints."
+        )
+    options = {"int8": arguments.int8, "data": arguments.data}
+    exported = write(_load(arguments), arguments.file.expanduser(), arguments.overwrite, **options)
+    if cost := exported.int8_cost:
+        rows = [
+            ["balanced accuracy (%)", *map(percent, cost.balanced_top1)],
+            ["labels changed (%)", "", percent(cost.changed)],
+            ["milliseconds an image", *(f"{1000 * seconds:.0f}" for seconds in cost.seconds_per_image)],
+            ["megabytes", *(f"{size / 1e6:.1f}" for size in cost.file_sizes)],
+        ]
+        print_table(f"What int8 costs, on {cost.images:,} images", ["", "float32", "int8"], rows)
+    print("Wrote", *exported.files)

@@ -102,6 +102,7 @@ MODELS = {
         Pretrained("timm/vit_base_patch14_dinov2.lvd142m", 1.0),
     ),
     "vit_xs": ModelRecord(Vit(128, 6, 4, mlp_ratio=2, patch=4), "vit_xs", 0.85, "vit_tiny_patch16_224"),
+    "vit_xxs": ModelRecord(Vit(128, 2, 4, mlp_ratio=2, patch=4), "vit_xs", 0.3, "vit_tiny_patch16_224"),
     "quicknet": ModelRecord(QuickNet((64, 96, 128)), "quicknet", 0.42),
 }
 

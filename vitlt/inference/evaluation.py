@@ -16,6 +16,7 @@ from vitlt.inference.model import Model
 from vitlt.runs.used import Used
 
 log = logging.getLogger(__name__)
+_NO_TEST_SET = "This model has no test set of its own. Give a folder or a CSV of labelled images."
 
 
 @dataclass(frozen=True)
@@ -51,13 +52,20 @@ def evaluate(
     if data and data_dir:
         raise UserError("Give other images, or --data_dir for the run's own test set, but not both.")
     if data or not trained.data:
-        if not (path := data or data_dir):
-            raise UserError("This model has no test set of its own. Give a folder or a CSV of labelled images.")
-        dataset, split, left_out = _new_images(model, Path(path).expanduser(), columns, skip_unreadable)
+        if not (path := data or data_dir or trained.data_path):
+            raise UserError(_NO_TEST_SET)
+        dataset, split, seen = labelled_images(model, Path(path).expanduser(), columns, skip_unreadable)
+        if seen.all():
+            raise UserError(f"{path} has no readable image that is new to this model. Give it new ones.")
+        if left_out := int(seen.sum()):
+            log.warning(
+                "Leaving out %d image(s) that trained or chose this model, or share a group with one.", left_out
+            )
+        split = split.take(~seen)
     elif skip_unreadable or columns != Columns():
         raise UserError("--skip_unreadable and the columns are for other images; the run's own test set is fixed.")
     else:
-        dataset, split, left_out = *_own_test_set(model, data_dir), 0
+        dataset, split, left_out = *own_test_set(model, data_dir), 0
     if frequencies and frequencies != "estimate":
         model = model.with_frequencies(frequencies)
     scored = model.scored(model.split_outputs(dataset, split))
@@ -78,17 +86,22 @@ def evaluate(
     return Evaluation(model.classes, scores, predictions, None if split.names is None else list(split.names), left_out)
 
 
-def _own_test_set(model: Model, data_dir: str | Path | None) -> tuple[Dataset, Split]:
+def own_test_set(model: Model, data_dir: str | Path | None) -> tuple[Dataset, Split]:
     from vitlt.data.load import DataSpec, load_as_recorded  # slow to import, and `predict` does without it
 
+    if not model.trained.data:
+        raise UserError(_NO_TEST_SET)
     spec = spec_from(DataSpec, model.trained.data)  # type: ignore[arg-type]
-    dataset = load_as_recorded(spec, data_dir, model.trained.fingerprint or "")
+    dataset = load_as_recorded(spec, data_dir or model.trained.data_path, model.trained.fingerprint or "")
     if dataset.fingerprint != model.trained.fingerprint:
         raise UserError("This is not the data that the run was split from, or it has changed. Check --data_dir.")
     return dataset, dataset.splits["test"]
 
 
-def _new_images(model: Model, path: Path, columns: Columns, skip_unreadable: bool) -> tuple[Dataset, Split, int]:
+def labelled_images(
+    model: Model, path: Path, columns: Columns | None = None, skip_unreadable: bool = False
+) -> tuple[Dataset, Split, np.ndarray]:
+    """Their most held-out split, under the model's labels, and which of its rows the model has used."""
     from vitlt.data.checks import checked
     from vitlt.data.custom import read_custom
 
@@ -104,13 +117,8 @@ def _new_images(model: Model, path: Path, columns: Columns, skip_unreadable: boo
     for sentence in dataset.reading:
         log.info(sentence)
     split = dataset.splits[name]
-    seen = _seen(model, split)
-    if seen.all():
-        raise UserError(f"{path} has no readable image that is new to this model. Give it new ones.")
-    if seen.any():
-        log.warning("Leaving out %d image(s) that trained or chose this model, or share a group with one.", seen.sum())
     ours = np.array([index.get(label, -1) for label in dataset.classes], np.int32)
-    return dataset, replace(split, labels=ours[split.labels]).take(~seen), int(seen.sum())
+    return dataset, replace(split, labels=ours[split.labels]), _seen(model, split)
 
 
 def _seen(model: Model, split: Split) -> np.ndarray:

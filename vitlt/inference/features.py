@@ -9,7 +9,7 @@ from vitlt.config.models import ModelSpec, pretrained_models, vit_shape
 from vitlt.data.dataset import Dataset, Split
 from vitlt.data.preprocess import InputSpec
 from vitlt.evaluation import outputs
-from vitlt.inference.engine import Engine
+from vitlt.inference.engine import engine_for
 from vitlt.models import timm_weights, variable_shapes
 from vitlt.models.pooling import feature_layout
 from vitlt.runs.trained import Member
@@ -47,7 +47,7 @@ def embedding_columns(members: Sequence[Member]) -> np.ndarray:
 
 
 def member_features(member: Member, batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    return (features for features, _ in Engine(member).run(batches))
+    return (features for features, _ in engine_for(member).run(batches))
 
 
 def split_features(member: Member, dataset: Dataset, split: Split) -> np.ndarray:

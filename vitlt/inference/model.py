@@ -10,15 +10,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
+from vitlt.config.models import MODELS
 from vitlt.data import stream
 from vitlt.data.dataset import Dataset, Split
 from vitlt.data.images import Unreadable
 from vitlt.decisions import Decisions, Verdicts, estimate_frequencies
 from vitlt.errors import UserError, itemise, suggestion
-from vitlt.inference.engine import Engine
+from vitlt.inference.engine import FEW, Engine, check_int8, engine_for
 from vitlt.inference.frequencies import Frequencies, read_frequencies
-from vitlt.inference.pictures import Picture, as_sequence, square
+from vitlt.inference.pictures import Picture, as_sequence, square, upright, view_of
 from vitlt.methods.heads import correct_head
 from vitlt.runs.folder import RunDir
 from vitlt.runs.trained import Trained, read_trained
@@ -49,15 +51,27 @@ class Model:
     Arrays are uint8, or floats from 0 to 1.
     """
 
-    def __init__(self, trained: Trained, run: RunDir | None = None) -> None:
+    def __init__(self, trained: Trained, run: RunDir | None = None, int8: bool = False) -> None:
         self.trained, self.run = trained, run
         self.classes: list[str] = trained.classes
         self.decisions: Decisions = trained.decisions
-        self._engines = [Engine(member, len(self.classes)) for member in trained.members]
+        self.int8 = int8
+        self._started: dict[bool, list[Engine]] = {}
+        if int8:
+            check_int8(trained.members)
+        for member in trained.members:  # a model that is not registered should fail here, not at the first prediction
+            if member.spec.name not in MODELS:
+                member.model(len(self.classes))
 
     @classmethod
     def load(cls, run: str | Path) -> "Model":
         return cls(read_trained(run), RunDir(run))
+
+    def _engines(self, images: int) -> list[Engine]:
+        if (few := images <= FEW) not in self._started:
+            members, classes = self.trained.members, len(self.classes)
+            self._started[few] = [engine_for(member, classes, few=few, int8=self.int8) for member in members]
+        return self._started[few]
 
     def predict(self, images: Any) -> np.ndarray:
         """Probabilities: a row for each image, and a column for each of `classes`."""
@@ -104,11 +118,19 @@ class Model:
         counts = read_frequencies(frequencies, self.classes, self.trained.train_counts)
         return self._deciding(self.decisions.with_frequencies(counts))
 
-    def with_operating_point(self, normal: str, catch: float = 0.95) -> "Model":
-        """This model, passing an image as `normal` only so often that `catch` of all others are caught."""
-        if normal not in self.classes:
+    def with_operating_point(self, normal: str | None = None, catch: float | None = None) -> "Model":
+        """This model, passing an image as `normal` only so often that `catch` of all others are caught.
+
+        What is not given stays as it is in the model. A new operating point catches 0.95.
+        """
+        point = self.decisions.operating_point
+        if normal is None and not point:
+            raise UserError("--catch needs --normal, to say which class passes.")
+        if normal is not None and normal not in self.classes:
             raise UserError(f"The model has no class '{normal}'.{suggestion(normal, self.classes)}")
-        return self._deciding(self.decisions.with_operating_point(self.classes.index(normal), catch))
+        index = point.normal if point and normal is None else self.classes.index(normal or "")
+        catch = catch if catch is not None else point.catch if point else 0.95
+        return self._deciding(self.decisions.with_operating_point(index, catch))
 
     def _deciding(self, decisions: Decisions) -> "Model":
         model = copy(self)  # which shares the engines
@@ -131,9 +153,9 @@ class Model:
 
     def each(self, pictures: Sequence[Picture]) -> Iterator[tuple[Picture, Outputs | Unreadable]]:
         """Each picture with its outputs, or with why it has none. Memory does not grow with their number."""
-        # Members that differ only in how they normalise share one decoding.
-        views = [replace(member.inputs, mean=(), std=()) for member in self.trained.members]
-        size, faults = min(engine.batch_size for engine in self._engines), {}
+        views = [view_of(member.inputs) for member in self.trained.members]
+        engines, faults = self._engines(len(pictures)), {}
+        size = min(engine.batch_size for engine in engines)
 
         def load(start: int) -> list[np.ndarray]:
             some = pictures[start : start + size]
@@ -149,26 +171,41 @@ class Model:
         starts = range(0, len(pictures), size)
         loaded = stream.prefetched(load, starts) if len(starts) > 1 else map(load, starts)
         streams = [map(itemgetter(i), own) for i, own in enumerate(tee(loaded, len(views)))]
-        for i, row in enumerate(self._outputs(streams)):
+        for i, row in enumerate(_outputs(engines, streams)):
             yield pictures[i], faults.pop(i, row)
-
-    def _outputs(self, streams: Sequence[Iterable[np.ndarray]]) -> Iterator[Outputs]:
-        """For each image, from a stream of batches for each member."""
-        each = (engine.run(batches) for engine, batches in zip(self._engines, streams, strict=True))
-        for parts in zip(*each, strict=True):
-            features, logits = zip(*parts, strict=True)
-            yield from map(Outputs, np.concatenate(features, 1), np.sum(logits, 0))
 
     def split_outputs(self, dataset: Dataset, split: Split) -> Iterator[Outputs]:
         """For each image of a data set's split."""
         from vitlt.evaluation.outputs import split_batches
 
-        size, members = min(engine.batch_size for engine in self._engines), self.trained.members
+        engines, members = self._engines(len(split)), self.trained.members
+        size = min(engine.batch_size for engine in engines)
         titles = ["Evaluating", *[None] * (len(members) - 1)]
         streams = [
             split_batches(dataset, split, m.inputs, title, size=size) for m, title in zip(members, titles, strict=True)
         ]
-        return islice(self._outputs(streams), len(split))
+        return islice(_outputs(engines, streams), len(split))
+
+    def heat_maps(self, images: Any, labels: Sequence[int] | None = None) -> list[np.ndarray]:
+        """Where the evidence lies for each image's own class, or for its index in `labels`. From 0 to 1."""
+        from vitlt.inference.explain import heat_map
+
+        pictures, members = as_sequence(images), self.trained.members
+        scores = self.scored(self._all_readable(pictures))
+        rows = zip(pictures, scores.logits, self.verdicts(scores).labels if labels is None else labels, strict=True)
+        return [heat_map(members, upright(picture, members[0].inputs), *rest) for picture, *rest in rows]
+
+    def explain(self, images: Any, labels: Sequence[int] | None = None) -> list[Image.Image]:
+        """The images with their heat maps laid over them."""
+        from vitlt.inference.explain import overlay
+
+        pictures, inputs = as_sequence(images), self.trained.members[0].inputs
+        maps = self.heat_maps(pictures, labels)
+        return [overlay(upright(picture, inputs), heat) for picture, heat in zip(pictures, maps, strict=True)]
+
+    def in_int8(self) -> "Model":
+        """This model with 8-bit products, on the CPU: faster, but some answers change."""
+        return Model(self.trained, self.run, int8=True)
 
     def corrected(self, kind: str, tau: float = 1.0) -> "Model":
         """This model with post-hoc logit adjustment (`"la"`) or tau-normalisation (`"tau_norm"`)."""
@@ -182,4 +219,11 @@ class Model:
         (member,) = trained.members
         head = correct_head(member.variables["params"]["head"], kind, tau, np.array(trained.train_counts))
         trained = replace(trained, members=(member.with_head(**head),), corrections=["a post-hoc correction"])
-        return Model(replace(trained, decisions=Decisions(unfamiliar=self.decisions.unfamiliar)), self.run)
+        return Model(replace(trained, decisions=Decisions(unfamiliar=self.decisions.unfamiliar)), self.run, self.int8)
+
+
+def _outputs(engines: Sequence[Engine], streams: Sequence[Iterable[np.ndarray]]) -> Iterator[Outputs]:
+    """For each image, from a stream of batches for each member."""
+    for parts in zip(*(engine.run(batches) for engine, batches in zip(engines, streams, strict=True)), strict=True):
+        features, logits = zip(*parts, strict=True)
+        yield from map(Outputs, np.concatenate(features, 1), np.sum(logits, 0))

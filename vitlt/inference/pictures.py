@@ -1,6 +1,7 @@
 """Images in every form that a caller may have them, as the squares that a network takes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,11 @@ def as_sequence(images: Any) -> Sequence[Picture]:
             "Put channels last, with `np.moveaxis(image, 0, -1)`, or give `list(images)`."
         )
     return [array] if array.ndim < 3 or (array.ndim == 3 and array.shape[-1] in _CHANNELS) else list(array)
+
+
+def view_of(inputs: InputSpec) -> InputSpec:
+    """Equal for networks that differ only in how they normalise, which then share one decoding."""
+    return replace(inputs, mean=(), std=())
 
 
 def square(picture: Picture, inputs: InputSpec) -> np.ndarray:

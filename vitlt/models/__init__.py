@@ -65,7 +65,8 @@ def variable_shapes(model: Classifier, size: int) -> Variables:
 
 
 def init_variables(model: Classifier, size: int, key: jax.Array) -> Variables:
-    return jax.jit(_init, static_argnums=(0, 1))(model, size, key)
+    quickly = {"xla_backend_optimization_level": 1}  # it runs once, and this halves its compilation
+    return jax.jit(_init, static_argnums=(0, 1), compiler_options=quickly)(model, size, key)
 
 
 __all__ = ["Classifier", "ModelSpec", "Variables", "build_model", "init_variables", "variable_shapes"]

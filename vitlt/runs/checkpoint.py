@@ -63,6 +63,14 @@ def save(run: RunDir, tree: Tree) -> None:
     partial.rename(folder)
 
 
+def copy(donor: RunDir, run: RunDir, step: int) -> None:
+    """Far faster than saving the same arrays again."""
+    folder, partial = run.checkpoints / str(step), run.checkpoints / ".partial"
+    if not is_there(folder):
+        shutil.rmtree(partial, ignore_errors=True)
+        shutil.copytree(donor.checkpoints / str(step), partial).rename(folder)
+
+
 def prune(run: RunDir, keep: Collection[int]) -> None:
     for step in set(run.checkpoint_steps()[:-_NEWEST_KEPT]) - set(keep):
         doomed = run.checkpoints / ".old"

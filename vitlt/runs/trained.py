@@ -139,7 +139,7 @@ def _read_model(folder: Path) -> Trained:
     saved, weights = read_versioned(folder / "model.json", _REMAKE), folder / "model.safetensors"
     if not is_there(weights) or zlib.crc32(content := weights.read_bytes()) != saved["checksum"]:
         raise UserError(f"{weights} is damaged or missing. {_REMAKE}")
-    arrays = _nested(safetensors.numpy.load(content))
+    arrays = nested(safetensors.numpy.load(content))
     try:
         members = tuple(_member(saved["members"][int(i)], tree) for i, tree in sorted(arrays["members"].items()))
         decisions = Decisions.from_saved(saved["decisions"], arrays.get("decisions", {}))
@@ -168,7 +168,7 @@ def flattened(tree: Tree, prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
             yield prefix + name, np.asarray(value, order="C")
 
 
-def _nested(arrays: dict[str, np.ndarray]) -> Tree:
+def nested(arrays: dict[str, np.ndarray]) -> Tree:
     tree: Tree = {}
     for path, array in arrays.items():
         *folders, name = path.split("/")

@@ -45,6 +45,6 @@ def adopt(
         run.write_metrics(donor.metrics(step))
         logs.inherit_events(run, donor, step)
         for tree in trees:
-            checkpoint.save(run, tree)
+            checkpoint.copy(donor, run, int(tree["step"]))
         return trees[-1]
     return None
