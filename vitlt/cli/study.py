@@ -26,7 +26,7 @@ def add_commands(commands: Any) -> None:
     parser = add_command(commands, study, "study", _EPILOG)
     add_config(parser)
     where = parser.add_mutually_exclusive_group()
-    where.add_argument("--dry_run", action="store_true", help="print the tree, the epochs and the disk needed")
+    where.add_argument("--dry_run", action="store_true", help="print the tree, and the epochs, disk and time needed")
     where.add_argument("--jobs", type=positive, metavar="N", help="branches to train at once (default: one to a GPU)")
     where.add_argument("--slurm", nargs="?", const="", metavar="SETTINGS", help="submit jobs; e.g. partition=gpu")
     parser = add_command(commands, report, "report")

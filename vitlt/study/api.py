@@ -13,6 +13,7 @@ from vitlt.report.records import RunRow, run_rows
 from vitlt.report.sheets import Sheet
 from vitlt.report.study import study_report, table_views
 from vitlt.study import preview
+from vitlt.study.forecast import forecast
 from vitlt.study.load import Config, load_study
 from vitlt.system.paths import data_folder
 
@@ -86,7 +87,7 @@ def dry_run(
 ) -> str:
     """What `run` would train, and what that would take."""
     study = load_study(config, overrides, workdir, words)
-    return "\n".join([*preview.tree_lines(study), preview.totals(study)])
+    return "\n".join([*preview.tree_lines(study), preview.totals(study), forecast(study)])
 
 
 def _executor(jobs: int | None, slurm: str | None) -> "Executor":
