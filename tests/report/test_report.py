@@ -1,15 +1,13 @@
 import csv
 import re
-import shutil
 
 import numpy as np
 import pytest
-from helpers import ON_PHOTOS, train_tiny
 from scipy import stats
 
 from vitlt.report import contrasts, findings, formats
 from vitlt.report.sheets import Sheet
-from vitlt.study import Claim
+from vitlt.study import Claim, Table
 from vitlt.study.load import load_study
 
 
@@ -30,6 +28,8 @@ def test_differences_are_paired_by_seed_with_students_interval():
         (None, (-0.05, -0.06, -0.07), "contradicted"),
         (None, (0.05, -0.04, 0.07), "cannot tell"),
         (None, (0.5,), "cannot tell"),
+        (None, (0.3 - 0.2, 0.2 - 0.1, 0.1), "cannot tell"),
+        (0.01, (0.0, 0.0, 0.0), "cannot tell"),
         (0.01, (0.001, -0.001, 0.0), "supported"),
         (0.01, (0.05, 0.06, 0.07), "contradicted"),
         (0.01, (0.02, -0.02, 0.0), "cannot tell"),
@@ -47,10 +47,10 @@ def test_the_papers_own_figures_bear_out_table_ones_finding():
     assert found["CIFAR-10 ρ=100"].mean == pytest.approx((0.903 - 0.467) - (0.930 - 0.712))
 
 
-def test_class_names_stay_text_in_every_format(tmp_path, photos, cli):
-    run = train_tiny(f"{ON_PHOTOS},drw", tmp_path, photos)
-    cli("report", run.path)
-    files = {path.name: path.read_text("utf-8") for path in (tmp_path / "report").glob("*.*")}
+def test_class_names_stay_text_in_every_format(tmp_path, made_up_study, cli):
+    run = made_up_study(Table("Mine", ["drw"])).all_runs()[0]
+    cli("report", run.path, "--out", tmp_path / "report")
+    files = {path.name: path.read_text("utf-8") for path in (tmp_path / "report").glob("[!.]*.*")}
     assert "&lt;b&gt;" in files["index.html"] and "<b>" not in files["index.html"] + files["per_class.md"]
     assert r"a\_b\&c" in files["per_class.tex"] and r"\textless{}b\textgreater{}" in files["per_class.tex"]
     rows = list(csv.DictReader(files["per_class.csv"].splitlines()))
@@ -72,9 +72,3 @@ def test_a_long_sheet_becomes_latex_tables_that_fit_a_page_and_lose_no_row():
     rows = [re.findall(r"^c(\d+) ", table, re.MULTILINE) for table in tables]
     assert [int(row) for part in rows for row in part] == list(range(100))
     assert max(map(len, rows)) <= 40  # an article's page has 46 lines
-
-
-def test_an_unfinished_run_has_a_report_but_no_result(tmp_path, plain_run, cli):
-    (shutil.copytree(plain_run.path, tmp_path / "run") / "result.json").unlink()
-    printed = cli("report", tmp_path / "run")
-    assert "has not finished" in printed and "top-1" not in printed

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,6 +9,8 @@ from vitlt.config import load_config
 from vitlt.errors import UserError
 from vitlt.runs.naming import folder_name
 from vitlt.runs.paper import paper_runs
+from vitlt.study import Claim, Finding, Table, dry_run, forecast
+from vitlt.study.flops import forward_flops
 from vitlt.study.load import load_study
 from vitlt.study.tree import plan_tree
 
@@ -97,3 +102,43 @@ def test_each_further_study_has_a_distinct_run_in_every_cell(name):
 def test_bad_study_words_are_refused(spec, message):
     with pytest.raises(UserError, match=message):
         load_study(spec)
+
+
+@pytest.mark.parametrize(
+    "table,message",
+    [
+        (Table("Mine", ["ce"], metrics=["fews"]), "Did you mean 'few'"),
+        (Table("Mine", ["ce"], metrics=[]), "empty"),
+        (Table("Mine", []), "at least one row"),
+        (Table("Mine", ["ce", "drw"], findings=[Finding("", [Claim.beats("drv", "ce")])]), "Did you mean 'drw'"),
+    ],
+)
+def test_a_mistake_in_a_table_is_found_before_any_training(table, message):
+    with pytest.raises(UserError, match=message):
+        load_study(table)
+
+
+@pytest.mark.parametrize("spec", ["table3:digits", "table4:cifar100", "table3:cifar10,step"])
+def test_the_papers_figures_are_not_set_beside_other_data(spec):
+    assert {cell.paper for cell in load_study(spec).tables[0].cells} == {None}
+
+
+@pytest.mark.parametrize(
+    "spec,multiply_adds",
+    [("cifar10_lt:resnet32", 0.069e9), ("imagenet:resnet50", 4.1e9), ("imagenet:deit_s", 4.6e9)],
+)
+def test_flops_are_the_published_ones(spec, multiply_adds):
+    assert forward_flops(load_config(spec)) == pytest.approx(2 * multiply_adds, rel=0.01)
+
+
+def test_the_forecast_counts_shared_work_once_and_a_frozen_body_as_a_forward_pass(tmp_path, monkeypatch):
+    monkeypatch.setattr(forecast, "matrix_flops_per_second", lambda: 1e11)
+    forward_passes = 97 * 128 * (160 * 3 + 40 * 3 + 40 * 3 + 40)  # 12,406 images make 97 batches
+    hours = forward_passes * forward_flops(load_config("cifar10_lt:resnet32")) / 0.7e11 / 3600
+    table = Table("Mine", ["ce", "drw", "fr_sa", "fr_all"], words="resnet32,rho=100")
+    assert f"Forecast, not a measurement: about {hours:.1f} hours" in dry_run(table, tmp_path)
+
+
+def test_a_dry_run_imports_neither_jax_nor_scipy():
+    program = "import sys, vitlt.study as s; s.dry_run('reproduce'); print({'jax', 'scipy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

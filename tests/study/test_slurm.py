@@ -1,11 +1,9 @@
 """Against stand-ins: sbatch numbers and keeps the scripts that it is given, and squeue lists a file."""
 
-import logging
 import os
 import re
 
 import pytest
-from helpers import TINY
 
 from vitlt import study
 from vitlt.errors import UserError
@@ -24,7 +22,7 @@ def submit(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
 
     def submit(settings, rows=("ce",)):
-        result = study.run(Table("Mine", rows, config=str(TINY)), tmp_path / "study", slurm=settings)
+        result = study.run(Table("Mine", rows, words="digits"), tmp_path / "study", slurm=settings)
         assert result.report is None and [row.accuracy for row in result.rows] == [None] * len(rows)
         return [path.read_text() for path in sorted((tmp_path / "jobs").iterdir())]
 
@@ -94,7 +92,6 @@ def test_bad_settings_are_refused_before_anything_is_written(tmp_path, submit, s
     assert not (tmp_path / "study").exists()
 
 
-def test_the_submitting_process_warns_of_a_beta_that_does_nothing(submit, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("vitlt"), "propagate", True)
-    submit("", ["drw,beta=0.0123", "rw,beta=0.0123"])
-    assert sum("0.0123" in message for message in caplog.messages) == 1
+def test_the_submitting_process_warns_once_of_a_beta_that_does_nothing(tmp_path, submit, cli):
+    printed = cli("study", "--config=table2:digits,rho=10,beta=0.0123", f"--workdir={tmp_path / 's'}", "--slurm")
+    assert printed.count("beta=0.0123 is too small") == 1
