@@ -10,6 +10,7 @@ import pytest
 
 from vitlt import study
 from vitlt.evaluation.metrics import Predictions
+from vitlt.study.load import load_study
 
 HERE = Path(__file__).parent
 
@@ -55,3 +56,20 @@ def test_its_ten_bin_calibration_error_is_never_shown_as_the_fifteen_bin_one(old
     path.write_text(json.dumps(json.loads(path.read_text()) | {"calibration_error": 0.999}))
     plain, _ = study.run(old.parent / "old.py", old).rows
     assert plain.ece == Predictions(**np.load(path.with_name("predictions.npz"))).calibration(15)[2]
+
+
+def test_a_study_begun_on_other_defaults_keeps_them(old):
+    (path,) = old.glob("runs/*-ce-*/config.json")
+    saved = json.loads(path.read_text())
+
+    def first_config(spec, **sections):
+        for section, fields in sections.items():
+            saved["config"][section] |= fields
+        path.write_text(json.dumps(saved))
+        return next(iter(load_study(spec, workdir=old).configs.values()))
+
+    assert first_config("table3:digits").model.name == "vit_xxs"
+    assert first_config("table3:digits", model={"name": "vit_xs"}).model.name == "vit_xs"
+    assert first_config("table3:custom").input.whole_frame
+    assert not first_config("table3:custom", data={"source": "custom"}).input.whole_frame
+    assert first_config("table3:custom,input.whole_frame=True").input.whole_frame

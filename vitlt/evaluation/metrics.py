@@ -1,6 +1,6 @@
 """Scores from predictions: overall, by class, and by how many training images a class has.
 
-scipy is imported where it is used, since `vitlt predict` needs only `softmax` and should start quickly.
+scipy is imported where it is used, since `vitlt predict` imports this module and should start quickly.
 """
 
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+
+from vitlt.decisions.calibration import softmax
 
 GROUPS = ("many", "medium", "few")
 MANY_ABOVE, FEW_BELOW = 100, 20
@@ -50,11 +52,6 @@ class Predictions:
             right[used] / sizes[used],
             float(abs(confidence - right).sum() / len(which)),
         )
-
-
-def softmax(logits: np.ndarray) -> np.ndarray:
-    odds = np.exp(logits - logits.max(-1, keepdims=True))
-    return odds / odds.sum(-1, keepdims=True)
 
 
 def shot_groups(counts: np.ndarray, source: str) -> tuple[np.ndarray, str]:

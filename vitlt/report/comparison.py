@@ -1,6 +1,8 @@
 """The sheets that compare a table's rows: their scores, paired differences, and the candidates of each sweep."""
 
+import math
 from collections.abc import Iterator, Sequence
+from itertools import batched
 from statistics import mean, stdev
 
 from vitlt.evaluation.metrics import GROUPS
@@ -10,9 +12,11 @@ from vitlt.report.measures import ACCURACY, Measure
 from vitlt.report.run import caveats
 from vitlt.report.sheets import Sheet
 from vitlt.report.view import TableView
+from vitlt.runs.folder import Row
 from vitlt.runs.study_folder import CellRecord
 from vitlt.system.text import percent
 
+_MOST_INTERVALS = 4  # across a page
 Layout = list[tuple[str, str, Measure]]  # for each column of a sheet: its heading, the table's column and the metric
 
 
@@ -104,12 +108,15 @@ def difference_sheets(view: TableView) -> Iterator[Sheet]:
         for heading, column, shown in layout:
             for row, baseline, estimate in differences(view, column, shown):
                 texts.setdefault(f"{row} vs {baseline}", {})[heading] = estimate.text(shown)
-        headings = [heading for heading, _, _ in layout]
-        rows = [[name, *(found.get(heading, "") for heading in headings)] for name, found in texts.items()]
-        yield Sheet(f"Differences{suffix}", ["", *headings], rows, [note])
+        parts = math.ceil(len(layout) / _MOST_INTERVALS)
+        for part, headings in enumerate(
+            batched((heading for heading, _, _ in layout), math.ceil(len(layout) / parts), strict=False)
+        ):
+            rows = [[name, *(found.get(heading, "") for heading in headings)] for name, found in texts.items()]
+            yield Sheet(f"Differences{suffix}{', continued' * bool(part)}", ["", *headings], rows, [note])
 
 
-def validation_results(view: TableView) -> Iterator[tuple[CellRecord, str, list[dict]]]:
+def validation_results(view: TableView) -> Iterator[tuple[CellRecord, str, list[Row]]]:
     """For each candidate of each sweep, its finished seeds' scores on the validation images."""
     for cell in view.table.cells:
         for words, names in cell.candidates.items():

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from vitlt.errors import UserError
 from vitlt.runs.claims import Claim, Finding
-from vitlt.runs.folder import FORMAT_VERSION, RunDir, read_versioned, require_empty, write_json
+from vitlt.runs.folder import FORMAT_VERSION, RunDir, is_there, read_versioned, require_empty, write_json
 from vitlt.runs.naming import folder_name
 from vitlt.system.paths import write_whole
 
@@ -52,7 +52,7 @@ class StudyDir:
 
     @property
     def started(self) -> bool:
-        return (self.path / "study.json").is_file()
+        return is_there(self.path / "study.json")
 
     def run(self, name: str) -> RunDir:
         return RunDir(self.path / "runs" / name)

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from vitlt.config import resolve
 from vitlt.config.checks import given_fields
 from vitlt.config.fields import assign
-from vitlt.config.files import unchecked_config
+from vitlt.config.files import split_spec, unchecked_config
 from vitlt.config.words import fields_of, model_words, split_words
 from vitlt.errors import UserError
 from vitlt.study.tables import Axis, Table
@@ -73,11 +73,14 @@ class Cell:
         combinations = product(*map(options, self.words))
         return {",".join(word for word in words if word not in self.words): words for words in combinations}
 
-    def config(self, alternative: str = "") -> ConfigDict:
+    def config(self, alternative: str = "", crop_own_images: bool = False) -> ConfigDict:
         file = self.file or DATA_WORDS[self.data or "cifar10"][0]
         config = unchecked_config(f"{file}:{','.join(self.alternatives[alternative])}")
         if self.file and self.data and config.data.source != self.data:
             raise UserError(f"This table's own config decides its data, so '{self.data}' cannot. Drop the word.")
+        if crop_own_images and config.data.source == "custom":
+            said = "".join([*self.words, split_spec(file)[0].read_text("utf-8") if self.file else ""])
+            config.input.whole_frame &= "whole_frame" in said
         for word in self.values:
             fields = fields_of(word, config)
             if own := set(fields) & set(given_fields(config)):

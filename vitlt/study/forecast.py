@@ -60,7 +60,7 @@ def _images_in_an_epoch(config: ConfigDict) -> int:
     data = config.data
     if data.source in _CLASS_SIZES:
         counts = np.array(_CLASS_SIZES[data.source])
-        images = subsets.long_tailed_counts(counts, data.rho or 1).sum()
+        images = subsets.long_tailed_counts(counts, data.rho or 1, data.profile).sum()
     else:
         images = _IMAGES[data.source]
     order = spec_from(Order, data, labels=np.empty(images, np.int8), batch_size=config.batch_size, seed=0)

@@ -7,24 +7,38 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from vitlt.config.fields import from_json, spec_from
+from vitlt.config.fields import from_json
 from vitlt.config.files import run_file
 from vitlt.config.recipes import DEFERRED_START
-from vitlt.data.load import DataSpec, load_dataset
+from vitlt.data.dataset import Dataset
+from vitlt.data.load import DataSpec, load_as_recorded, load_dataset
 from vitlt.errors import Interrupted, UserError
 from vitlt.runs.naming import is_name_of
 from vitlt.runs.study_folder import StudyDir
 
 log = logging.getLogger(__name__)
 
-cached_dataset = lru_cache(maxsize=4)(load_dataset)
+
+@dataclass(frozen=True)
+class Data:
+    spec: DataSpec
+    folder: Path
+    format_1_fingerprint: str | None  # of earlier runs, whose way of reading the data all runs must keep
+
+
+@lru_cache(maxsize=4)
+def cached_dataset(data: Data) -> Dataset:
+    if data.format_1_fingerprint:
+        return load_as_recorded(data.spec, data.folder, data.format_1_fingerprint)
+    return load_dataset(data.spec, data.folder)
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
     study: Path
     files: tuple[Path, ...]
-    data_dir: Path
+    data: Data
+    fingerprint: str  # of that data, when the study was planned
     runs: tuple[str, ...]  # that wait for this job; it trains in the first one's folder
     config: dict[str, Any]
     until: float | None
@@ -59,8 +73,10 @@ class Job:
         folder, config = StudyDir(self.study), from_json(self.config)
         if not is_name_of(self.runs[0], config):
             raise UserError("Its code, weights or teacher changed after the study was planned. Start the study again.")
+        if (dataset := cached_dataset(self.data)).fingerprint != self.fingerprint:
+            raise UserError("Its data changed after the study was planned. Restore it, or use another --workdir.")
         train(
-            Plan(config, cached_dataset(spec_from(DataSpec, config.data), self.data_dir)),
+            Plan(config, dataset),
             folder.run(self.runs[0]).path,
             until=self.until,
             keep=(*self.forks, DEFERRED_START),  # a later study in this folder will most likely fork there

@@ -17,7 +17,7 @@ from vitlt.study.cells import Cell, declared_cells
 from vitlt.study.departures import departures_of
 from vitlt.study.planned import Study
 from vitlt.study.tables import Table
-from vitlt.study.words import apply_words
+from vitlt.study.words import DIGITS_VIT, apply_words
 
 Config = str | Path | Table | Sequence[Table]
 
@@ -42,7 +42,8 @@ def load_study(
     folder = StudyDir(workdir or Path("runs") / re.sub(r"\W+", "-", path.stem if path else tables[0].title))
     study = Study(folder, [*filter(None, [path]), *own_files], seeds)
     known: dict[Cell, ConfigDict] = {}
-    for table, whole, cells in zip(tables, declared, apply_words(declared, given), strict=True):
+    applied = apply_words(declared, given, study.format_1.digits_vit() or DIGITS_VIT)
+    for table, whole, cells in zip(tables, declared, applied, strict=True):
         _check_claims(table, list(dict.fromkeys(cell.row for cell in whole)))
         if cells:
             study.tables.append(_table_record(study, table, cells, ",".join(sorted(given)), known))
@@ -86,7 +87,7 @@ def _table_record(
     def config_of(cell: Cell) -> ConfigDict:
         key = Cell("", None, (), cell.file, cell.data, tuple(sorted(cell.words)), cell.values)
         if key not in known:
-            known[key] = cell.config(next(iter(cell.alternatives)))
+            known[key] = study.config_of(cell, next(iter(cell.alternatives)))
         return known[key]
 
     records = []

@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 from vitlt.config.fields import assign, from_json
 from vitlt.runs.study_folder import CellRecord, StudyDir, TableRecord
 from vitlt.study.cells import Cell
+from vitlt.study.format_1 import Format1
 
 _VALIDATION = 0.1
 
@@ -24,13 +25,11 @@ class Study:
     undecided: list[tuple[CellRecord, Cell]] = field(default_factory=list)
 
     @cached_property
-    def earlier_tables(self) -> list[TableRecord]:
-        return self.folder.tables() if self.folder.started else []
+    def format_1(self) -> Format1:
+        return Format1(self.folder)
 
-    @cached_property
-    def _earlier_candidates(self) -> set[str]:
-        sweeps = [cell.candidates for table in self.earlier_tables for cell in table.cells]
-        return {name for sweep in sweeps for names in sweep.values() for name in names}
+    def config_of(self, cell: Cell, alternative: str) -> ConfigDict:
+        return cell.config(alternative, crop_own_images=self.format_1.crops_own_images())
 
     def _seeded(self, config: ConfigDict) -> dict[str, ConfigDict]:
         configs = (from_json(config.to_dict() | {"seed": seed}) for seed in self.seeds)
@@ -43,11 +42,11 @@ class Study:
         return {str(seeded.seed): name for name, seeded in runs.items()}
 
     def add_sweep(self, record: CellRecord, cell: Cell) -> None:
-        candidates = {words: cell.config(words) for words in cell.alternatives}
+        candidates = {words: self.config_of(cell, words) for words in cell.alternatives}
         for config in candidates.values():
             assign(config, {"data.validation": config.data.validation or _VALIDATION})
         # A tenth of a long tail has next to no rare images. But format 1 chose on that, and its sweeps go on as begun.
-        begun = not self._earlier_candidates.isdisjoint(self._seeded(next(iter(candidates.values()))))
+        begun = self.format_1.has_any(name for config in candidates.values() for name in self._seeded(config))
         for words, config in candidates.items():
             if config.data.rho is not None and not begun:
                 assign(config, {"data.balanced_validation": True})
@@ -63,7 +62,7 @@ class Study:
                 record.chosen = max(
                     runs, key=lambda words: mean(run.result()["validation"]["balanced_top1"] for run in runs[words])
                 )
-                record.runs = self.add_runs(cell.config(record.chosen))
+                record.runs = self.add_runs(self.config_of(cell, record.chosen))
             else:
                 self.undecided.append((record, cell))
         return len(self.undecided) < len(waiting)

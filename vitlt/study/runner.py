@@ -15,8 +15,7 @@ from vitlt.errors import UserError, itemise
 from vitlt.methods.weights import warn_of_equal_weights
 from vitlt.runs.folder import locked
 from vitlt.runs.naming import describe
-from vitlt.runs.study_folder import StudyDir
-from vitlt.study.jobs import Job, cached_dataset
+from vitlt.study.jobs import Data, Job, cached_dataset
 from vitlt.study.planned import Study
 from vitlt.study.tree import Branch, plan_tree
 
@@ -35,6 +34,7 @@ class Work:
 
 
 Executor = Callable[[list[Work]], None]
+Trainable = dict[str, tuple[Data, str]]  # by run: its data, and that data's fingerprint
 
 
 def run_study(study: Study, data_dir: Path, execute: Executor) -> dict[str, str]:
@@ -47,26 +47,28 @@ def run_study(study: Study, data_dir: Path, execute: Executor) -> dict[str, str]
         while True:
             new = {name: config for name, config in study.configs.items() if name not in tried}
             tried |= set(new)
-            trainable, unreadable = _check_data(new, folder, data_dir)
+            trainable, unreadable = _check_data(study, new, data_dir)
             folder.add_tables(study.tables)
             for name in new:
                 folder.set_failure(name, unreadable.get(name))
-            execute(_work(study, {name: new[name] for name in trainable}, data_dir))
+            execute(_work(study, trainable))
             if not study.decide():
                 break
     return {name: cause for name in study.configs if (cause := folder.failure(name)) and not folder.run(name).finished}
 
 
-def _check_data(configs: dict[str, ConfigDict], folder: StudyDir, data_dir: Path) -> tuple[list[str], dict[str, str]]:
+def _check_data(study: Study, configs: dict[str, ConfigDict], data_dir: Path) -> tuple[Trainable, dict[str, str]]:
     """The runs left to train, and why others' data cannot be read. What has been trained must be of today's data."""
-    by_data = defaultdict(list)
+    folder, by_data = study.folder, defaultdict(list)
     for name, config in configs.items():
         by_data[spec_from(DataSpec, config.data)].append(name)
-    trainable, unreadable = [], {}
+    earlier = {spec_from(DataSpec, old.config.data): old.data.fingerprint for old in study.format_1.records.values()}
+    trainable: Trainable = {}
+    unreadable: dict[str, str] = {}
     for spec, names in by_data.items():
         begun = [run for run in map(folder.run, names) if run.started or run.finished]
         try:
-            dataset = cached_dataset(spec, data_dir)
+            dataset = cached_dataset(data := Data(spec, data_dir, earlier.get(spec)))
         except (UserError, OSError) as error:
             if begun:
                 raise UserError(
@@ -80,11 +82,12 @@ def _check_data(configs: dict[str, ConfigDict], folder: StudyDir, data_dir: Path
             raise UserError(itemise("The data has changed since these runs began. Use another --workdir", stale, 5))
         for name in names:  # here, since nobody reads the log of a Slurm job that went well
             warn_of_equal_weights(configs[name], dataset.counts())
-        trainable += (name for name in names if not folder.run(name).finished)
+        trainable |= {name: (data, dataset.fingerprint) for name in names if not folder.run(name).finished}
     return trainable, unreadable
 
 
-def _work(study: Study, configs: dict[str, ConfigDict], data_dir: Path) -> list[Work]:
+def _work(study: Study, trainable: Trainable) -> list[Work]:
+    configs = {name: study.configs[name] for name in trainable}
     roots = plan_tree(configs)
     branches = [branch for root in roots for branch in root.walk()]
     numbers = {branch: number for number, branch in enumerate(branches, 1)}
@@ -98,7 +101,7 @@ def _work(study: Study, configs: dict[str, ConfigDict], data_dir: Path) -> list[
             job = Job(
                 study.folder.path.absolute(),
                 tuple(study.files),
-                data_dir,
+                *trainable[branch.runs[0]],
                 branch.runs,
                 config.to_dict(),
                 branch.until,

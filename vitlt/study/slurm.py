@@ -11,6 +11,7 @@ from typing import Any
 import submitit
 
 from vitlt.errors import Interrupted, UserError
+from vitlt.runs.folder import is_there
 from vitlt.study.jobs import Job, prepare_worker
 from vitlt.study.runner import Work
 from vitlt.system.paths import write_whole
@@ -41,7 +42,7 @@ class ClusterJob(submitit.helpers.Checkpointable):
 
 def submit(options: dict[str, Any], work: list[Work]) -> None:
     """Leaves out each tree of which an earlier command's jobs are still queued or running."""
-    earlier = [{path.read_text() for path in _job_files(item.job) if path.exists()} for item in work]
+    earlier = [{path.read_text() for path in _job_files(item.job) if is_there(path)} for item in work]
     queued = _queued_jobs() if any(earlier) and not _is_local(options) else set()
     for item, jobs in zip(work, earlier, strict=True):
         if waiting := sorted(jobs & queued):

@@ -8,14 +8,16 @@ from vitlt.config.words import model_words
 from vitlt.errors import UserError
 from vitlt.study.cells import DATA_WORDS, PAPER_MODELS, Cell
 
+DIGITS_VIT = "vit_xxs"  # within two points of vit_xs on the digits, in a third of the time
 
-def apply_words(tables: list[list[Cell]], words: list[str]) -> list[list[Cell]]:
+
+def apply_words(tables: list[list[Cell]], words: list[str], digits_vit: str = DIGITS_VIT) -> list[list[Cell]]:
     """A word that names something in the study narrows it to that. Any other word changes its runs."""
     data_words = [word for word in words if word in DATA_WORDS]
     if data_words:
         tables = _with_data(tables, data_words, keep_rho=any(word.startswith("rho=") for word in words))
     if data_words == ["digits"] and not any(word in model_words() and _is_vit(word) for word in words):
-        tables = [[_with_small_vit(cell) for cell in cells] for cells in tables]
+        tables = [[_with_vit(cell, digits_vit) for cell in cells] for cells in tables]
     # Models come first, since `native` depends on them.
     for word in sorted((word for word in words if word not in data_words), key=lambda word: word not in model_words()):
         if word in model_words():
@@ -37,8 +39,8 @@ def _adding(cell: Cell, word: str) -> Cell:
     return replace(cell, words=(*cell.without(word), word), comparable=comparable)
 
 
-def _with_small_vit(cell: Cell) -> Cell:
-    return replace(cell, words=(*cell.without(cell.model), "vit_xs")) if cell.model in PAPER_MODELS["vit"] else cell
+def _with_vit(cell: Cell, model: str) -> Cell:
+    return replace(cell, words=(*cell.without(cell.model), model)) if cell.model in PAPER_MODELS["vit"] else cell
 
 
 def _with_data(tables: list[list[Cell]], words: list[str], keep_rho: bool) -> list[list[Cell]]:
