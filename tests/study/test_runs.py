@@ -69,6 +69,13 @@ def test_a_failure_blocks_only_its_descendants_and_an_edited_loss_trains_afresh(
     for scale, steps in ((2, 96), (2, 0), (3, 96)):
         study(scale)
         assert sum(steps_taken) == steps
+    assert "Out of date" not in cli("report", tmp_path / "study")
+    file = write_study(tmp_path, ["mine"], LOSS.format(scale=2))
+    cli("study", f"--config={file}:epochs=5", f"--workdir={tmp_path / 'study'}")
+    assert [row["table"] for row in table_of(tmp_path / "study")][-2:] == [
+        "Out of date (changed loss): Mine",
+        "Mine (epochs=5)",
+    ]
 
 
 def test_a_choice_is_made_on_validation_and_then_trained_on_everything(tmp_path, cli):

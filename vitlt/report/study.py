@@ -1,5 +1,6 @@
 """A study's report: a section for each of its tables."""
 
+import json
 from collections.abc import Iterator
 
 from vitlt.report import comparison, records
@@ -12,7 +13,13 @@ from vitlt.system.text import percent
 
 
 def table_views(folder: StudyDir) -> list[TableView]:
-    return [TableView(folder, table) for table in folder.tables()]
+    """An earlier table says so in its title if a later study found its code or data changed."""
+    views = [TableView(folder, table) for table in folder.tables()]
+    newest = _versions(views)
+    for view in views:
+        if changed := sorted({key[0] for key, digest in _versions([view]).items() if newest[key] != digest}):
+            view.title = f"Out of date (changed {' and '.join(changed)}): {view.title}"
+    return views
 
 
 def study_report(folder: StudyDir, views: list[TableView]) -> Report:
@@ -21,6 +28,16 @@ def study_report(folder: StudyDir, views: list[TableView]) -> Report:
     if candidates := [record for view in views for record in records.candidates(view)]:
         files["candidates"] = candidates
     return Report(folder.path.resolve().name, list(map(_section, views)), files)
+
+
+def _versions(views: list[TableView]) -> dict[tuple[str, str], str]:
+    """The digest of each piece of user code and each data set, by its kind and name. The last table's stands."""
+    found = {}
+    for record in (outcome.record for view in views for outcome in view.outcomes):
+        found["data", json.dumps(record.config.data.to_dict())] = record.data.fingerprint
+        for kind in {"loss", "model"} & record.ingredients.keys():
+            found[kind, record.config[kind].name] = record.ingredients[kind]
+    return found
 
 
 def _section(view: TableView) -> Section:

@@ -71,11 +71,12 @@ class StudyDir:
             raise UserError(f"{path} is damaged. {cure}") from None
 
     def add_tables(self, tables: list[TableRecord]) -> None:
-        """Earlier studies' tables stay, unless one of these has the same title and words."""
+        """Earlier studies' tables stay, before these, unless one of these has the same title and words."""
         if not self.started:
             lost_manifest = any(run.started for run in self.all_runs())
             require_empty(self.path, besides=("runs", "failures", "report", "slurm") if lost_manifest else ())
-        known = {table.key: table for table in [*(self.tables() if self.started else []), *tables]}
+        new = {table.key: table for table in tables}
+        known = {old.key: old for old in (self.tables() if self.started else []) if old.key not in new} | new
         write_json(
             self.path / "study.json", {"format_version": FORMAT_VERSION, "tables": list(map(asdict, known.values()))}
         )

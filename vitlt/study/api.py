@@ -62,6 +62,8 @@ def run(
     study = load_study(config, overrides, workdir, words)
     folder, execute = study.folder, _executor(jobs, slurm)
     announce(preview.totals(study))
+    if data_dir and all(config.data.source == "digits" for config in study.configs.values()):
+        log.warning("The digits come with scikit-learn, so nothing is read from --data_dir.")
 
     from vitlt.study.runner import run_study
 
