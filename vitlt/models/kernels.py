@@ -62,8 +62,8 @@ def attention(q: Array, k: Array, v: Array) -> Float[Array, "batch queries heads
     if q.dtype == jnp.bfloat16 and _tuned_for("gpu") and q.shape[1] > 1 and backend.is_ampere_or_later():
         return _cudnn_attention(q, k, v)
     q, k, v = (x.swapaxes(1, 2) for x in (q, k, v))
-    scores = jnp.einsum("bhqd,bhkd->bhqk", q * q.shape[-1] ** -0.5, k, preferred_element_type=jnp.float32)
-    return (jax.nn.softmax(scores).astype(v.dtype) @ v).swapaxes(1, 2)
+    scores = jnp.matmul(q * q.shape[-1] ** -0.5, k.swapaxes(2, 3), preferred_element_type=jnp.float32)
+    return jnp.matmul(jax.nn.softmax(scores).astype(v.dtype), v).swapaxes(1, 2)
 
 
 def _cudnn_attention(q: Array, k: Array, v: Array) -> Array:
@@ -118,4 +118,6 @@ def row_major(x: Array) -> Array:
 
 def gelu(x: Array) -> Array:
     """The exact GELU. `jax.nn.gelu` spells it with erfc, which XLA expands to a far longer formula than erf."""
+    if _plain.get():
+        return jax.nn.gelu(x, approximate=False)
     return 0.5 * x * (1 + lax.erf(x * 0.5**0.5))

@@ -58,7 +58,7 @@ def train(
     backend.tune_process()
     backend.warn_of_unused_gpu()
     folder = Path(workdir or Path("runs") / folder_name(config, within=Path("runs"))).expanduser()
-    plan = Plan(config, training.dataset_for(config, data_dir))
+    plan = Plan(config, training.dataset_for(config, data_dir, folder))
     run = training.train(
         plan, folder, stop_after_steps=stop_after_steps, announce=lambda plan, loading: announce(plan, loading, folder)
     )

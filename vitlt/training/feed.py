@@ -24,7 +24,9 @@ def _stored_as(plan: Plan) -> InputSpec:
     """The squares that resident images are kept as. Small images are never enlarged before they are gathered."""
     shapes, size = stream.shapes_of(plan.dataset.train), plan.inputs.size
     if plan.augment.crop == "resized":
-        return InputSpec(min(int(shapes.max()), round(_CROP_HEADROOM * size)), whole_frame=True)
+        return InputSpec(
+            min(int(shapes.max()), round(_CROP_HEADROOM * size)), whole_frame=True, pixel_range=plan.inputs.pixel_range
+        )
     return replace(plan.inputs, size=min(int(shapes.max()), size))
 
 
