@@ -1,4 +1,4 @@
-"""A config file with two very small models, so that tests compile and train in moments."""
+"""A config file with three very small models, so that tests compile and train in moments."""
 
 import os
 
@@ -25,6 +25,15 @@ def tiny_cnn(classes):
     )
 
 
+def tiny_mlp(classes, *, width=16):
+    import mlp
+
+    from vitlt.models import Classifier, layers
+
+    return Classifier(mlp.Embed(), mlp.Hidden(width), layers.Dense(classes))
+
+
+register_model("tiny_mlp", recipe="deit_t")(tiny_mlp)
 register_model("tiny_vit", recipe="deit_t")(tiny_vit)
 register_model("tiny_cnn", recipe="resnet32")(tiny_cnn)
 

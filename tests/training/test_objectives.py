@@ -11,33 +11,15 @@ import safetensors.numpy
 from helpers import bit_identical, random_variables, saved, tiny_plan, train_tiny
 
 import vitlt
-from vitlt.config import register_loss, register_model
+from vitlt.config import register_loss
 from vitlt.config.models import MODELS, Vit
 from vitlt.errors import UserError
 from vitlt.methods import Objective
-from vitlt.models import Classifier, ModelSpec, build_model, variable_shapes
+from vitlt.models import ModelSpec, build_model, variable_shapes
 from vitlt.models.additions import started_from
 from vitlt.models.timm_weights import to_timm
 from vitlt.training import program
 from vitlt.training.state import from_tree, initial_variables, to_tree
-
-
-class Flatten(nn.Module):
-    def __call__(self, images, training):
-        return images.reshape(len(images), -1)
-
-
-class Hidden(nn.Module):
-    width: int
-
-    @nn.compact
-    def __call__(self, x, training, keys):
-        return nn.relu(nn.Dense(self.width)(x))
-
-
-@register_model("mlp", recipe="vit_xs")
-def mlp(classes, *, width=8):
-    return Classifier(Flatten(), Hidden(width), nn.Dense(classes))
 
 
 @register_loss("probe")
@@ -57,7 +39,7 @@ class Probe(Objective):
         }
 
 
-PROBE = "mlp,model.width=5,probe,loss.alpha=2,augment.crop=pad,augment.pad=1,epochs=2"
+PROBE = "tiny_mlp,model.width=5,probe,loss.alpha=2,augment.crop=pad,augment.pad=1,epochs=2"
 
 
 def test_an_objective_has_views_terms_parameters_and_state_and_resumes_exactly(tmp_path):
@@ -66,7 +48,7 @@ def test_an_objective_has_views_terms_parameters_and_state_and_resumes_exactly(t
     last = saved(train_tiny(PROBE, tmp_path / "resumed"))
     assert bit_identical(last, saved(whole)) and last["objective"]["state"]["steps"] == 32
     assert not bit_identical(early["objective"]["params"], last["objective"]["params"])
-    assert last["params"]["head"]["kernel"].shape == (5, 10) and set(last["params"]) == {"backbone", "head"}
+    assert last["params"]["head"]["kernel"].shape == (5, 10) and set(last["params"]) == {"embed", "backbone", "head"}
     first = whole.metrics()[0]
     assert first["loss/progress"] == pytest.approx(2 * 7.5 / 32) and first["loss/views"] > 0
     assert first["loss"] == pytest.approx(first["loss/own head"] + first["loss/views"] + first["loss/progress"])
@@ -85,10 +67,10 @@ def test_a_batch_is_split_only_for_a_loss_that_allows_it(monkeypatch, splittable
 
 def test_a_loss_that_cannot_be_split_or_gives_the_wrong_shape_is_refused(tmp_path):
     with pytest.raises(UserError, match="whole batch"):
-        train_tiny("mlp,probe,machine.micro_batch=4", tmp_path / "split")
+        train_tiny("tiny_mlp,probe,machine.micro_batch=4", tmp_path / "split")
     register_loss("unsummed")(lambda logits, labels, targets, counts: logits)
     with pytest.raises(UserError, match=r"shape \(32, 10\)"):
-        train_tiny("mlp,unsummed", tmp_path / "shape")
+        train_tiny("tiny_mlp,unsummed", tmp_path / "shape")
 
 
 def test_optimiser_state_is_saved_by_name_and_numbered_state_still_loads(plain_run):
@@ -102,7 +84,7 @@ def test_optimiser_state_is_saved_by_name_and_numbered_state_still_loads(plain_r
 @pytest.mark.parametrize("method,term", [("proco,sam", "contrast"), ("sade", "backward"), ("deit_lt", "teacher")])
 def test_a_baseline_learns_and_its_model_stands_alone(tmp_path, plain_run, method, term):
     teacher = f"distill={plain_run.path}" if method == "deit_lt" else ""
-    plan = tiny_plan(words := f"mlp,{method},{teacher},optim.lr=0.01,augment.mixup=0,epochs=3")
+    plan = tiny_plan(words := f"tiny_mlp,{method},{teacher},optim.lr=0.01,augment.mixup=0,epochs=3")
     run = train_tiny(words, tmp_path)
     losses = [row[f"loss/{term}"] for row in run.metrics() if "loss" in row]
     predicted = vitlt.load(run.path).predict(plan.dataset.splits["test"].pixels).argmax(1)

@@ -45,7 +45,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_
         return cross_entropy(logits, labels, targets, counts) * jax.numpy.where(abs(logits).max() > 0.5, np.nan, 1)
 
     with pytest.raises(Diverged, match="is kept"):
-        train_tiny("explodes,machine.checkpoint_seconds=0", tmp_path)
+        train_tiny("tiny_mlp,optim.lr=0.002,explodes,machine.checkpoint_seconds=0", tmp_path)
     assert not RunDir(tmp_path).finished and all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(saved(tmp_path)))
 
 
@@ -75,23 +75,23 @@ def test_a_moved_finished_run_prints_its_result_again(tmp_path, plain_run, cli):
 def test_a_stream_resumes_exactly_with_any_number_of_workers(tmp_path, photos, monkeypatch):
     with monkeypatch.context() as short_of_memory:
         short_of_memory.setattr(feed, "_RESIDENT_SHARE", 0)
-        unbroken = train_tiny(f"{ON_PHOTOS},drw,machine.workers=1", tmp_path / "a", photos)
-        train_tiny(f"{ON_PHOTOS},drw,machine.workers=3", tmp_path / "b", photos, stop_after_steps=7)
-    resumed = train_tiny(f"{ON_PHOTOS},drw,machine.workers=2", tmp_path / "b", photos)
+        unbroken = train_tiny(f"tiny_mlp,{ON_PHOTOS},drw,machine.workers=1", tmp_path / "a", photos)
+        train_tiny(f"tiny_mlp,{ON_PHOTOS},drw,machine.workers=3", tmp_path / "b", photos, stop_after_steps=7)
+    resumed = train_tiny(f"tiny_mlp,{ON_PHOTOS},drw,machine.workers=2", tmp_path / "b", photos)
     assert resumed.record().data.loading == "stream" and bit_identical(saved(resumed), saved(unbroken))
 
 
 def test_a_run_refuses_data_that_has_changed(tmp_path, photos):
     data = shutil.copytree(photos, tmp_path / "data")
-    train_tiny(ON_PHOTOS, tmp_path / "run", data, stop_after_steps=1)
+    train_tiny(f"tiny_mlp,{ON_PHOTOS}", tmp_path / "run", data, stop_after_steps=1)
     (data / "<b>" / "000.png").unlink()
     with pytest.raises(UserError, match="images or labels have changed"):
-        train_tiny(ON_PHOTOS, tmp_path / "run", data)
+        train_tiny(f"tiny_mlp,{ON_PHOTOS}", tmp_path / "run", data)
 
 
 def test_a_test_image_that_changes_during_the_run_is_not_scored(tmp_path, photos):
     data = shutil.copytree(photos, tmp_path / "data")
-    plan = tiny_plan(ON_PHOTOS, data)
+    plan = tiny_plan(f"tiny_mlp,{ON_PHOTOS}", data)
     shutil.copy(data / plan.dataset.train.names[0], data / plan.dataset.splits["test"].names[0])
     with pytest.raises(UserError, match="has changed since"):
         train(plan, tmp_path / "run")

@@ -10,9 +10,9 @@ from vitlt.training import feed, program
 
 
 def test_muon_takes_orthogonal_steps_in_the_backbone(tmp_path):
-    words = "optim.name=muon,optim.weight_decay=0,schedule.warmup=0"
+    words = "tiny_mlp,optim.name=muon,optim.weight_decay=0,schedule.warmup=0"
     before, after = (saved(train_tiny(words, tmp_path, stop_after_steps=1))["params"]["backbone"] for _ in range(2))
-    step = after["blocks_0"]["attn"]["qkv"]["kernel"] - before["blocks_0"]["attn"]["qkv"]["kernel"]
+    step = after["Dense_0"]["kernel"] - before["Dense_0"]["kernel"]
     singular_values = np.linalg.svd(step, compute_uv=False)
     assert singular_values[0] < 2 * np.median(singular_values)
 
@@ -28,14 +28,15 @@ def test_micro_batches_give_the_same_steps(tmp_path):
 
 
 @pytest.mark.parametrize("padded", [False, True])
-def test_many_steps_in_a_dispatch_give_the_same_run(tmp_path, plain_run, monkeypatch, padded):
+def test_many_steps_in_a_dispatch_give_the_same_run(tmp_path, monkeypatch, padded):
+    plain_run = train_tiny("tiny_mlp", tmp_path / "single")
     monkeypatch.setattr(feed, "dispatch_for", lambda plan, loading: feed.Dispatch(5, padded))
-    run = train_tiny("ce", tmp_path / "unbroken")
+    run = train_tiny("tiny_mlp", tmp_path / "unbroken")
     assert_close(saved(run)["params"]["head"], saved(plain_run)["params"]["head"], 1e-4)
     assert [row["step"] for row in run.metrics()] == [row["step"] for row in plain_run.metrics()]
     if padded:  # one program, so where a run was stopped does not show
-        train_tiny("ce", tmp_path / "resumed", stop_after_steps=7)
-        assert bit_identical(saved(train_tiny("ce", tmp_path / "resumed")), saved(run))
+        train_tiny("tiny_mlp", tmp_path / "resumed", stop_after_steps=7)
+        assert bit_identical(saved(train_tiny("tiny_mlp", tmp_path / "resumed")), saved(run))
 
 
 def test_a_resnet_rematerialises_when_memory_is_short(tmp_path, monkeypatch):
@@ -59,7 +60,7 @@ def test_a_resnet_rematerialises_when_memory_is_short(tmp_path, monkeypatch):
 
 
 def test_a_new_beta_start_or_seed_compiles_nothing(tmp_path):
-    train_tiny("ce", tmp_path / "first", stop_after_steps=1)
+    train_tiny("tiny_mlp", tmp_path / "first", stop_after_steps=1)
     before = len(program._compiled)
-    train_tiny("drw160,beta=0.9,seed=5", tmp_path / "second")
+    train_tiny("tiny_mlp,drw160,beta=0.9,seed=5", tmp_path / "second")
     assert len(program._compiled) == before
