@@ -40,7 +40,7 @@ def training_fields(model: str, source: str) -> Fields:
     if model not in MODELS or model == "quicknet" or source == "digits":
         return {}
     fields = _SHARED | _BY_MODEL.get(model, _BY_MODEL[MODELS[model].recipe]) | (_VIT if vit_shape(model) else {})
-    if model == "vit_xs":
+    if MODELS[model].recipe == "vit_xs":
         return fields | _ON_SMALL_IMAGES
     if vit_shape(model) and source in NATIVE_SIZES:
         return fields | _ON_SMALL_IMAGES | {"data.passes": 4.0}
