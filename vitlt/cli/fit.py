@@ -4,11 +4,12 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from vitlt.cli.flags import add_command, add_skip_unreadable, positive
-from vitlt.cli.inspect import DATA_HELP, duplicate_lists, print_sizes
-from vitlt.cli.study import print_sheets
-from vitlt.cli.terminal import print_pairs
+from vitlt.cli.flags import add_columns, add_command, add_skip_unreadable, positive
+from vitlt.cli.inspect import DATA_HELP, print_sizes
+from vitlt.cli.terminal import print_pairs, print_sheets
 from vitlt.config.models import pretrained_models
+from vitlt.fitting.options import AUGMENTATION, Options
+from vitlt.system.text import printable
 
 
 def add_commands(commands: Any) -> None:
@@ -17,43 +18,43 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--workdir", type=Path, help="where the model and its report go (default: runs/ and the data's name)"
     )
-    parser.add_argument(
-        "--model", choices=pretrained_models(), help="default: deit_s, or deit_t for much data on a CPU"
-    )
-    parser.add_argument("--size", type=positive, metavar="PIXELS", help="default: 224, or less for tiny images")
-    parser.add_argument("--weights", metavar="FILE", help="that model's weights as safetensors, instead of a download")
-    parser.add_argument(
-        "--finetune", action=argparse.BooleanOptionalAction, help="default: on a GPU, or with --augment"
-    )
-    parser.add_argument("--augment", choices=("none", "light", "strong"), help="for fine-tuning (default: light)")
+    parser.add_argument("--minutes", type=float, metavar="N", help="try costlier models for up to about this long")
+    parser.add_argument("--normal", metavar="CLASS", help="the class that needs no attention, such as sound parts")
+    parser.add_argument("--catch", type=float, metavar="SHARE", help="of all other images that must not pass as normal")
     parser.add_argument(
         "--natural_frequencies",
         action="store_true",
         help="aim at plain accuracy, because classes will be as frequent in use as they are in this data",
     )
+    parser.add_argument("--model", choices=pretrained_models(), help="default: dinov2_s and vit_s_in21k together")
+    parser.add_argument("--size", type=positive, metavar="PIXELS", help="default: 224, or less for tiny images")
+    parser.add_argument("--weights", metavar="FILE", help="that model's weights as safetensors, instead of a download")
+    parser.add_argument(
+        "--finetune",
+        action=argparse.BooleanOptionalAction,
+        help="also train the whole network, or never train any of it",
+    )
+    parser.add_argument("--augment", choices=AUGMENTATION, help="for fine-tuning, which it implies (default: light)")
     add_skip_unreadable(parser)
+    add_columns(parser)
 
 
 def fit(arguments: argparse.Namespace) -> None:
     """Get a good model for your images from pretrained weights, with a report on it."""
-    from vitlt.fitting.options import Options
-
     options = Options(**{name: getattr(arguments, name) for name in Options.__dataclass_fields__})
-    data = arguments.data.expanduser()
-    workdir = (arguments.workdir or Path("runs") / data.resolve().stem).expanduser()
-    dataset = options.dataset(data)
 
-    from vitlt.data import inspection
-    from vitlt.fitting.run import fit as fit_model
-    from vitlt.report import build_report, write_report
-    from vitlt.system import backend
+    from vitlt.fitting.reading import read, workdir_for
 
-    backend.tune_process()
-    backend.warn_of_unused_gpu()
+    dataset = read(arguments.data, options)
+    print(*map(printable, dataset.reading), sep="\n")
     print_sizes(dataset)
-    print("", *duplicate_lists(inspection.duplicates(dataset), 5), sep="\n")
-    fit_model(dataset, options, workdir, print_pairs)
-    report = build_report(workdir)
-    per_class = report.sections[0].groups[0].per_class
-    print_sheets(report.sections[0].sheets + ([per_class] if per_class and len(per_class.rows) <= 30 else []))
-    print(f"\nReport: {write_report(report, workdir / 'report')}")
+    print()
+
+    from vitlt.fitting.run import fit_dataset
+    from vitlt.report.account_text import terminal_sheets
+
+    result = fit_dataset(dataset, options, arguments.data, workdir_for(arguments.data, arguments.workdir), print_pairs)
+    print_sheets(terminal_sheets(result.scores))
+    for paragraph in filter(None, (result.changes, result.summary)):
+        print("", *map(printable, paragraph), sep="\n")
+    print(f"\nReport: {result.report}")

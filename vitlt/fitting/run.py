@@ -1,168 +1,151 @@
-"""Fits a head on frozen features, fine-tunes where the hardware allows, and keeps the better on validation."""
+"""The stages of `fit`, in order."""
 
-import io
-import shutil
-import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ImageOps
 
-from vitlt.data import stream
-from vitlt.data.dataset import Dataset
-from vitlt.data.images import decode
-from vitlt.errors import UserError
-from vitlt.evaluation import outputs
+from vitlt import __version__
+from vitlt.data.dataset import Dataset, digest_of
+from vitlt.decisions import Decisions, HeldOut, set_unfamiliar
+from vitlt.evaluation.repeats import directions
+from vitlt.fitting import FitResult
+from vitlt.fitting.features import cached_features, count_uncached, last_features, side_by_side
+from vitlt.fitting.findings import Fitted, write_findings
+from vitlt.fitting.folder import FitFolder
+from vitlt.fitting.folds import FOLDS, Folds
+from vitlt.fitting.grouping import group_and_fold
 from vitlt.fitting.options import Options
-from vitlt.fitting.probe import Probe, fit_probe
-from vitlt.methods.heads import correct_head
-from vitlt.models import Variables
-from vitlt.runs.folder import RunDir, locked, read_json, require_empty, write_json
-from vitlt.system import backend, sharding
-from vitlt.system.host import cpu_count
-from vitlt.system.paths import read_arrays, write_arrays, write_whole
-from vitlt.training.plan import Plan
-from vitlt.training.run import train
-from vitlt.training.state import initial_variables
+from vitlt.fitting.plan import FitPlan, make_plan, measure_pace
+from vitlt.fitting.search import Search, search
+from vitlt.inference.features import embedding_columns
+from vitlt.report.account_page import write_fit_report
+from vitlt.report.account_text import summary
+from vitlt.runs.folder import FORMAT_VERSION, Row, write_json
+from vitlt.runs.trained import Member, Trained, write_trained
+from vitlt.runs.used import used_images
+from vitlt.system import backend
+from vitlt.system.text import percent
 
 Announce = Callable[[Sequence[tuple[str, str]]], None]
-_MISTAKES, _THUMBNAIL = 24, (224, 224)
-_FINETUNED = "fine-tuned"
 
 
-def fit(dataset: Dataset, options: Options, workdir: Path, announce: Announce) -> RunDir:
-    """Leaves an ordinary run folder, with `fit.json` and pictures of the worst mistakes. It resumes if stopped."""
-    run, scratch, on_cpu = RunDir(workdir), workdir / ".fit", backend.on_cpu()
-    frozen = Plan(options.frozen_config(dataset, on_cpu), dataset)
-    tuned = Plan(options.finetuning_config(dataset, on_cpu), dataset) if options.finetunes(on_cpu) else None
-    identity = asdict(options) | {"data": dataset.fingerprint, "hardware": "CPU" if on_cpu else "GPU"}
-    if run.finished and (workdir / "fit.json").exists():
-        _claim(workdir, identity)
-        return run
-    variables = initial_variables(frozen)  # before the folder is claimed, so that a failure leaves nothing behind
-    with locked(scratch):
-        _claim(workdir, identity)
-        on_device = sharding.replicate(variables)
-        announce(_plan_lines(frozen, tuned, options, on_device))
-        features = [
-            (_features(frozen, on_device, name, scratch), dataset.splits[name].labels) for name in ("train", "val")
-        ]
-        probe = fit_probe(features[0], features[1], balanced=not options.natural_frequencies)
-        candidates = {_probe_name(tau): score for tau, score in probe.scores.items()}
-        chosen = _probe_name(probe.tau)
-        if tuned:
-            trial = train(
-                tuned,
-                scratch / "finetuned",
-                variables=_start_of_finetuning(variables, probe, tuned),
-                title="Fine-tuning",
-            )
-            candidates[_FINETUNED] = trial.result()["validation"][
-                "top1" if options.natural_frequencies else "balanced_top1"
-            ]
-        if tuned and candidates[_FINETUNED] > candidates[chosen]:
-            chosen = _FINETUNED
-            train(tuned, workdir, donors=[trial])
-        else:
-            final = Plan(options.frozen_config(dataset, on_cpu, probe.tau), dataset)
-            train(final, workdir, variables=_with_head(variables, probe.head))
-        summary = {
-            "aim": options.aim,
-            "candidates": candidates,
-            "chosen": chosen,
-            "mistakes": _save_mistakes(run, dataset),
-        }
-        write_json(workdir / "fit.json", summary)
-        shutil.rmtree(scratch / "finetuned", ignore_errors=True)
-        for path in scratch.glob("*.npz"):
-            path.unlink()
-    return run
+def fit_dataset(
+    dataset: Dataset, options: Options, data: str | Path, workdir: Path, announce: Announce = lambda lines: None
+) -> FitResult:
+    backend.tune_process()
+    backend.warn_of_unused_gpu()
+    folder = FitFolder(workdir)
+    with folder.claimed():
+        earlier = folder.result()
+        before = earlier.get("fit", {})
+        pace = before["pace"] if before.get("devices") == backend.describe_devices() else measure_pace()
+        plan = make_plan(dataset, options, pace)
+        members = [backbone.load(dataset) for backbone in plan.backbones]
+        identity = _identity(dataset, options, members)
+        if before.get("identity") == identity and folder.is_whole():
+            return _result(workdir, earlier, ["Nothing has changed since the last fit in this folder."])
+        announce(_plan_lines(dataset, options, plan, members, pace))
 
-
-def _claim(workdir: Path, identity: dict[str, Any]) -> None:
-    path = workdir / ".fit" / "options.json"
-    if not path.exists():
-        require_empty(workdir)
-        write_json(path, identity)
-    elif changed := [name for name, value in read_json(path).items() if identity.get(name) != value]:
-        raise UserError(f"{workdir} holds a fit with other {', '.join(changed)}. Use another --workdir.")
-
-
-def _probe_name(tau: float) -> str:
-    return f"frozen features, logit adjustment τ={tau:g}" if tau else "frozen features, no correction"
-
-
-def _with_head(variables: Variables, head: dict[str, np.ndarray]) -> Variables:
-    return variables | {"params": variables["params"] | {"head": head}}
-
-
-def _start_of_finetuning(variables: Variables, probe: Probe, plan: Plan) -> Variables:
-    """From the fitted head, so that early gradients do not wreck the features (Kumar et al., 2022)."""
-    return _with_head(variables, correct_head(probe.head, "la", plan.config.loss.tau or 0.0, plan.dataset.counts()))
-
-
-def _features(plan: Plan, variables: Variables, split: str, scratch: Path) -> np.ndarray:
-    path, dataset = scratch / f"{split}.npz", plan.dataset
-    if not path.exists():
-        found = outputs.split_outputs(
-            plan.model(), plan.inputs, variables, dataset, dataset.splits[split], method="features"
+        features = [cached_features(member, dataset, dataset.train) for member in members]
+        embeddings = directions(
+            np.hstack([directions(last_features(*each)) for each in zip(members, features, strict=True)])
         )
-        write_arrays(path, {"features": found})
-    return read_arrays(path)["features"]
+        known = folder.known()
+        grouping = group_and_fold(dataset, embeddings, known)
+        frozen = dict(zip(plan.backbones, zip(members, features, strict=True), strict=True))
+        found = search(dataset, frozen, grouping.folds, plan, options.augment or "light", folder.scratch)
+        trained = _model(dataset, options, found, grouping.folds, Path(data).expanduser().absolute())
+
+        staged = folder.staging()
+        write_trained(staged, trained)
+        result = write_findings(staged, Fitted(dataset, options, embeddings, grouping, found, trained))
+        changes = known.changes_to(grouping.known) if known else []
+        changes += _other_changes(earlier, result, identity, folder.place_for_earlier())
+        result["fit"] |= {"identity": identity, "pace": pace, "devices": backend.describe_devices(), "changes": changes}
+        write_json(staged / "result.json", {"format_version": FORMAT_VERSION} | result)
+        folder.publish(staged)
+        return _result(workdir, result, changes)
 
 
-def _plan_lines(frozen: Plan, tuned: Plan | None, options: Options, variables: Variables) -> list[tuple[str, str]]:
-    sizes = {name: len(split) for name, split in frozen.dataset.splits.items()}
-    passes = sum(sizes.values()) + sizes["val"]
-    method = "a linear head on frozen features"
-    if tuned:  # a trained image costs about three evaluated ones
-        passes += 3 * tuned.config.epochs * sizes["train"] + 2 * sizes["val"] + sizes["test"]
-        method += f", then {tuned.config.epochs} epochs of fine-tuning with {options.augment or 'light'} augmentation"
-    aim = "classes count as often as they occur here" if options.natural_frequencies else "every class counts equally"
-    minutes = passes * _seconds_per_image(frozen, variables) / 60
-    return [
-        (
-            "Aim",
-            f"{options.aim}: {aim}" + " (otherwise, use --natural_frequencies)" * (not options.natural_frequencies),
-        ),
-        ("Model", f"{frozen.config.model.pretrained}, on the whole frame at {frozen.inputs.size} px"),
-        ("Method", method),
-        (
-            "Choices",
-            f"on {sizes['val']:,} validation images; the {sizes['test']:,} test images are only for the report",
-        ),
-        ("Expected time", f"about {max(1, round(minutes))} min on {backend.describe_devices()}"),
+def _model(dataset: Dataset, options: Options, found: Search, folds: Folds, data: Path) -> Trained:
+    members, train, counted = found.best.refit(), dataset.train, folds.counted
+    assert train.digests is not None
+    frozen, features = zip(
+        *found.best.frozen.values(), strict=True
+    )  # a tuned network would know its own images too well
+    unfamiliar = set_unfamiliar(side_by_side(frozen, features), train.labels, folds.groups)
+    decisions = Decisions(
+        held_out=HeldOut(found.logits[counted], train.labels[counted], folds.groups[counted], train.digests[counted]),
+        unfamiliar=replace(unfamiliar, columns=embedding_columns(frozen)),
+    )
+    if options.natural_frequencies:
+        decisions = decisions.with_frequencies(folds.counts)
+    if options.normal is not None and options.catch:
+        decisions = decisions.with_operating_point(dataset.classes.index(options.normal), options.catch)
+    return Trained(
+        tuple(members),
+        list(dataset.classes),
+        folds.counts.tolist(),
+        corrections=["class-balanced heads"],
+        used=used_images(train),
+        decisions=decisions,
+        data_path=str(data),
+    )
+
+
+def _identity(dataset: Dataset, options: Options, members: Sequence[Member]) -> dict[str, Any]:
+    texts = [np.asarray(column).tolist() for split in dataset.splits.values() for column in (split.names, split.groups)]
+    return asdict(options) | {
+        "weights": [member.digest for member in members],
+        "data": [dataset.fingerprint, digest_of(ascii(texts).encode())],
+        "version": __version__,
+    }
+
+
+def _other_changes(earlier: Row, result: Row, identity: dict[str, Any], kept_in: Path | None) -> list[str]:
+    before = earlier.get("fit", {}).get("identity", {})
+    names = [name for name in Options.__dataclass_fields__ if name != "weights" and name in before]
+    changes = [
+        f"--{name} was {before[name]}, and is {identity[name]}" for name in names if before[name] != identity[name]
     ]
+    if "balanced_top1" in earlier:
+        then, now = percent(earlier["balanced_top1"]), percent(result["balanced_top1"])
+        changes.append(f"Balanced accuracy was {then}%, and is {now}%")
+    return changes + [f"The earlier model is in {kept_in}"] * bool(kept_in)
 
 
-def _seconds_per_image(plan: Plan, variables: Variables) -> float:
-    rows = np.resize(np.arange(len(plan.dataset.train)), outputs.batch_size_for(plan.inputs))
-    times = []
-    for _ in range(3):  # the first includes compilation
-        start = time.monotonic()
-        batch = stream.fitted(plan.dataset, plan.dataset.train, rows, plan.inputs)
-        decoded = time.monotonic()
-        list(outputs.outputs(plan.model(), plan.inputs, variables, [batch], "features"))
-        times.append((decoded - start) / cpu_count() + time.monotonic() - decoded)
-    return min(times) / len(rows)
+def _plan_lines(
+    dataset: Dataset, options: Options, plan: FitPlan, members: Sequence[Member], pace: float
+) -> list[tuple[str, str]]:
+    aim = "classes count as often as they occur here" if options.natural_frequencies else "every class counts equally"
+    work = plan.other_gigaflops + sum(
+        backbone.gigaflops * count_uncached(member, split)
+        for backbone, member in zip(plan.backbones, members, strict=True)
+        for split in dataset.splits.values()
+    )
+    tuning = {
+        "whole": [f"fine-tuning with {options.augment or 'light'} augmentation"],
+        "last blocks": ["tuning the last blocks"],
+    }
+    extras = [*map(str, plan.extras), *tuning.get(plan.tuning or "", [])]
+    tested = (
+        f"; the {len(dataset.splits['test']):,} test images are only for the report" if "test" in dataset.splits else ""
+    )
+    lines = {
+        "Aim": f"{options.aim}: {aim}" + " (otherwise, use --natural_frequencies)" * (not options.natural_frequencies),
+        "Model": f"linear heads on {' and '.join(map(str, plan.backbones))}, which see the whole frame",
+        "Also tried": "; ".join(extras)
+        or ("nothing, since no further step fits in --minutes" if options.minutes else ""),
+        "Choices": f"by {FOLDS}-fold cross-validation that keeps repeated shots together{tested}",
+        "Expected time": f"about {max(1, round(work / pace / 60))} min on {backend.describe_devices()}",
+    }
+    return [(name, text) for name, text in lines.items() if text]
 
 
-def _save_mistakes(run: RunDir, dataset: Dataset) -> list[dict[str, Any]]:
-    saved = run.predictions()
-    wrong = np.flatnonzero(saved["predicted"] != saved["labels"])
-    (run.path / "mistakes").mkdir(exist_ok=True)
-    mistakes = []
-    for number, row in enumerate(wrong[np.argsort(-saved["confidence"][wrong], kind="stable")][:_MISTAKES]):
-        name = str(saved["names"][row])
-        ImageOps.pad(decode(dataset.read(name)), _THUMBNAIL, color="white").save(
-            jpeg := io.BytesIO(), "JPEG", quality=85
-        )
-        write_whole(run.path / "mistakes" / f"{number}.jpg", jpeg.getvalue())
-        label, predicted = (dataset.classes[saved[column][row]] for column in ("labels", "predicted"))
-        mistakes.append(
-            {"name": name, "label": label, "predicted": predicted, "confidence": float(saved["confidence"][row])}
-        )
-    return mistakes
+def _result(workdir: Path, result: Row, changes: list[str]) -> FitResult:
+    page, (low, high) = write_fit_report(workdir, workdir / "report"), result["balanced_top1_interval"]
+    warnings, sentences = summary(result)
+    return FitResult(workdir, page, result["balanced_top1"], (low, high), warnings + sentences, changes, dict(result))

@@ -1,0 +1,61 @@
+"""Small pictures for a report, as JSON: the commonest confusions, or any chosen images."""
+
+import base64
+import io
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from vitlt.data.dataset import Dataset, Split
+from vitlt.data.images import decode
+
+Explain = Callable[[list[Image.Image], list[int]], Sequence[Image.Image]]
+_SIDE = 192
+_CONFUSIONS, _EACH = 4, 3
+
+
+def thumbnail(dataset: Dataset, split: Split, row: int) -> dict[str, Any]:
+    name = f"image {row}" if split.names is None else str(split.names[row])
+    return {"name": name, "jpeg": _jpeg(_picture(dataset, split, row, _SIDE))}
+
+
+def confusions(
+    dataset: Dataset,
+    split: Split,
+    probabilities: np.ndarray,
+    predicted: np.ndarray,
+    classes: Sequence[str],
+    explain: Explain,
+) -> list[dict[str, Any]]:
+    """Each with its most confident examples, and their heat maps for the class that was wrongly predicted."""
+    wrong = np.flatnonzero(predicted != split.labels)
+    wrong = wrong[np.argsort(-probabilities[wrong, predicted[wrong]], kind="stable")]
+    pairs = list(zip(split.labels[wrong].tolist(), predicted[wrong].tolist(), strict=True))
+    found, shown = [], {}
+    for pair, count in Counter(pairs).most_common(_CONFUSIONS):
+        rows = [row for row, other in zip(wrong, pairs, strict=True) if other == pair][:_EACH]
+        shown |= {
+            row: thumbnail(dataset, split, row) | {"confidence": float(probabilities[row, pair[1]])} for row in rows
+        }
+        pictures = [shown[row] for row in rows]
+        found.append({"label": classes[pair[0]], "predicted": classes[pair[1]], "count": count, "pictures": pictures})
+    if shown:
+        heat = explain([_picture(dataset, split, row, 2 * _SIDE) for row in shown], predicted[list(shown)].tolist())
+        for picture, overlay in zip(shown.values(), heat, strict=True):
+            picture["heat"] = _jpeg(overlay)
+    return found
+
+
+def _picture(dataset: Dataset, split: Split, row: int, side: int) -> Image.Image:
+    if split.pixels is not None:
+        return Image.fromarray(split.pixels[row])
+    assert split.names is not None and split.shapes is not None
+    return decode(dataset.read(split.names[row]), split.shapes[row].min() / side, dataset.pixel_range)
+
+
+def _jpeg(image: Image.Image) -> str:
+    ImageOps.pad(image, (_SIDE, _SIDE), color="white").save(content := io.BytesIO(), "JPEG", quality=80)
+    return base64.b64encode(content.getvalue()).decode()
