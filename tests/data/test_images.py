@@ -149,3 +149,10 @@ def test_heic_without_the_extra_names_it(monkeypatch):
     monkeypatch.setattr(images, "_reads_heic", lambda: False)
     with pytest.raises(Unreadable, match=r"vitlt\[heic\]"):
         decode(b"\0\0\0\x18ftypheic" + bytes(40))
+
+
+def test_a_tiff_of_doubles_is_read():
+    tags = {256: 2, 257: 1, 258: 64, 259: 1, 262: 1, 273: 8, 277: 1, 279: 16, 339: 3}  # 2 x 1 floats of 64 bits
+    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    tiff = b"II*\0" + struct.pack("<I2dH", 24, 0.25, 0.75, len(tags)) + entries + bytes(4)
+    assert np.asarray(decode(tiff, pixel_range=(0, 1)))[0, :, 0].tolist() == [64, 191]

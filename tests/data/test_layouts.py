@@ -53,6 +53,7 @@ FOLDERS = {
     "splits in a wrapper": (splits("training_data/Training Set", "training_data/TestSet"), TRAIN_TEST, ""),
     "splits with years": (splits("train2017", "val2017"), TRAIN_VAL, ""),
     "splits in Spanish": (splits("entrenamiento", "prueba"), TRAIN_TEST, ""),
+    "training and validation together": (splits("train_val", "test"), TRAIN_TEST, ""),
     "a hold-out": (splits("train", "hold_out"), TRAIN_TEST, ""),
     "splits named apart": (splits("my_training_pics", "unseen_test"), TRAIN_TEST, ""),
     "images in each split": (splits("train/images", "test/images"), TRAIN_TEST, ""),
@@ -122,6 +123,36 @@ LABEL_FILES = {
         images("ash/{i}.jpg", range(4)) | images("elm/{i}.jpg", (4, 5)) | {"labels.csv": PLAIN},
         TRAIN,
         "another class's folder: ash/3.jpg, elm/5.jpg",
+    ),
+    "a test list out of all labels": (
+        images("{i}.jpg", BOTH)
+        | {"labels.csv": table("path,label", "{i}.jpg,{label}", BOTH)}
+        | {"test.csv": table("path,label", "{i}.jpg,{label}", MORE)},
+        TRAIN_TEST,
+        "",
+    ),
+    "an extra training file": (
+        images("{i}.jpg", BOTH) | {"train.csv": PLAIN, "train_extra.csv": table("path,label", "{i}.jpg,{label}", MORE)},
+        TRAIN,
+        "Passed over train_extra.csv",
+    ),
+    "traffic signs": (
+        images("Train/{k}/{i}.png")
+        | images("Test/{i}.png", MORE)
+        | images("Meta/{k}.png")
+        | {"Train.csv": table("Width,ClassId,Path", "3{odd},{label},Train/{k}/{i}.png")}
+        | {"Test.csv": table("Width,ClassId,Path", "3{odd},{label},Test/{i}.png", MORE)}
+        | {"Meta.csv": table("Path,ClassId,ShapeId", "Meta/{k}.png,{label},0", (0, 3, 5))},
+        TRAIN_TEST,
+        "Meta/",
+    ),
+    "a label called id": (KAGGLE | {"train.csv": table("Image,Id", "{i}.jpg,{label}")}, TRAIN, "labels from 'Id'"),
+    "a label file for test alone": (
+        splits("train", "x")
+        | images("test/{i}.jpg", MORE)
+        | {"test/_classes.csv": table("filename,ash,elm,oak", "{i}.jpg,{hot}", MORE)},
+        TRAIN_TEST,
+        "",
     ),
     "camel case": (KAGGLE | {"trainLabels.csv": table("image,level", "{i},{label}")}, TRAIN, "'level'"),
     "placeholders": (

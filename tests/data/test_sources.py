@@ -1,5 +1,6 @@
 import errno
 import logging
+import os
 import shutil
 
 import numpy as np
@@ -72,6 +73,25 @@ def test_a_test_image_is_never_trained_on(tmp_path):
     shutil.copy(tmp_path / "valid/a/000.png", tmp_path / "Train/a/copy.png")
     dataset = load(tmp_path)
     assert (len(dataset.train), len(dataset.splits["test"]), list(dataset.skipped)) == (10, 4, ["Train/a/copy.png"])
+
+
+def test_a_patient_in_the_given_test_split_is_never_trained_on(tmp_path):
+    write_photos(tmp_path, {"x": 6})
+    rows = (f"x/{i:03}.png,{i % 2},p{i % 5},{'test' if i == 5 else 'train'}" for i in range(6))
+    (tmp_path / "a.csv").write_text("\n".join(["path,label,patient,split", *rows]))
+    assert list(load(tmp_path).skipped) == ["x/000.png"]
+
+
+def test_a_file_that_does_not_answer_is_not_called_missing(tmp_path, monkeypatch):
+    def stale(path, stat=os.stat, **options):
+        if str(path).endswith("001.png"):
+            raise OSError(errno.ESTALE, "Stale file handle")
+        return stat(path, **options)
+
+    write_photos(tmp_path, {"a": 3, "b": 3})
+    monkeypatch.setattr(os, "stat", stale)
+    with pytest.raises(UserError, match="Stale file handle"):
+        load(tmp_path)
 
 
 def test_the_fingerprint_survives_a_move_and_notices_an_edit(tmp_path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -47,7 +48,8 @@ class Files:
     root: Path
 
     def read(self, name: str) -> bytes:
-        return (self.root / name).read_bytes()
+        with open(os.path.join(self.root, name), "rb", buffering=0) as file:  # pathlib is slow for tiny files
+            return file.read()
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,9 @@
 
 import io
 import math
+import re
 import sys
+from typing import Any
 
 import numpy as np
 from PIL import Image, TiffImagePlugin
@@ -13,6 +15,9 @@ Extremes = tuple[float, float, bool]  # an image's darkest and brightest values,
 _OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 _STRAY_SHARE = 1e-4  # of an image's pixels, at each end: a dead or hot pixel must not set the scale
 
+# Pillow can unpack numpy's default floats, but its table of TIFF formats lacks them.
+TiffImagePlugin.OPEN_INFO.setdefault((TiffImagePlugin.II, 1, (3,), 1, (64,), ()), ("F", "F;64F"))
+
 
 def deep_values(image: Image.Image) -> np.ndarray | None:
     """The stored numbers, of an image that has not been loaded yet. None if it has 8 bits."""
@@ -21,19 +26,23 @@ def deep_values(image: Image.Image) -> np.ndarray | None:
         unsigned = image.mode == "I" and tags is not None and tags.get(TiffImagePlugin.SAMPLEFORMAT, (1,))[0] == 1
         return np.asarray(image).view(np.uint32) if unsigned else np.asarray(image)
     tiles = getattr(image, "tile", None)
-    if not (tiles and image.format in ("PNG", "TIFF") and _raw_mode(tiles[0]).startswith(("RGB;16", "RGBA;16"))):
+    if not (tiles and image.format in ("PNG", "TIFF") and re.fullmatch(r"R(GBA?)?;16[BLN]", _raw_mode(tiles[0]))):
         return None
     # Of 16-bit colour Pillow keeps the high bytes. Told that the byte order is the other one, it keeps the low ones.
     file = image.fp  # type: ignore[attr-defined]
     file.seek(0)
     low = Image.open(io.BytesIO(file.read()), formats=[image.format])
-    swapped = _raw_mode(tiles[0])[:-1] + _OTHER_BYTE_ORDER[_raw_mode(tiles[0])[-1]]
-    low.tile = [t._replace(args=swapped if isinstance(t.args, str) else (swapped, *t.args[1:])) for t in tiles]
+    low.tile = [_in_other_order(tile) for tile in tiles]
     return (np.asarray(image).astype(np.uint16) << 8 | np.asarray(low))[..., :3]
 
 
-def _raw_mode(tile: tuple) -> str:
-    return str(tile[3] if isinstance(tile[3], str) else tile[3][0])
+def _raw_mode(tile: Any) -> str:
+    return str(tile.args if isinstance(tile.args, str) else tile.args[0])
+
+
+def _in_other_order(tile: Any) -> Any:
+    mode = _raw_mode(tile)[:-1] + _OTHER_BYTE_ORDER[_raw_mode(tile)[-1]]
+    return tile._replace(args=mode if isinstance(tile.args, str) else (mode, *tile.args[1:]))
 
 
 def extremes_of(values: np.ndarray) -> Extremes:

@@ -67,6 +67,8 @@ def open_image(content: bytes) -> Image.Image:
             if heic:
                 cure = "HEIC needs an extra: pip install 'vitlt[heic]'"
                 raise Unreadable("damaged: not a whole HEIC image" if _reads_heic() else cure) from None
+            if content.startswith((b"II*\0", b"MM\0*")):
+                raise Unreadable("a damaged TIFF, or one of colour floats or many bands; save it as PNG") from None
             raise Unreadable("not a JPEG, PNG, WebP, AVIF, HEIC, JPEG 2000, BMP, GIF, TIFF or PPM image") from None
     if image.width * image.height > MOST_PIXELS:
         raise too_large
