@@ -77,7 +77,8 @@ def with_int8_convolutions(graph: Any, sample: Sample) -> bytes:
     options = {"per_channel": True, "reduce_range": True, "activation_type": quantization.QuantType.QUInt8}
     with TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
-        quantization.quant_pre_process(graph, path, skip_symbolic_shape=True)
+        path.write_bytes(graph.SerializeToString())
+        quantization.quant_pre_process(path, path, skip_symbolic_shape=True)
         quantization.quantize_static(path, path, reader, op_types_to_quantize=["Conv"], **options)
         return path.read_bytes()
 
