@@ -39,7 +39,7 @@ def run_rows(view: TableView) -> Iterator[RunRow]:
     for key, cell in view.cells.items():
         failures = view.failures(cell)
         for seed, name in cell.runs.items():
-            scores = {shown.name: view.scores(shown)[key].get(seed) for shown in MEASURES.values()}
+            scores: dict[str, Any] = {shown.name: view.scores(shown)[key].get(seed) for shown in MEASURES.values()}
             failure, folder = failures[name].splitlines()[0] if name in failures else None, view.folder.run(name).path
             yield RunRow(view.title, *key, int(seed), **scores, chosen=cell.chosen, failure=failure, folder=folder)
 

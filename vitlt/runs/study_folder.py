@@ -43,7 +43,8 @@ class TableRecord:
     def from_json(cls, saved: dict[str, Any]) -> "TableRecord":
         cells = [CellRecord(**cell) for cell in saved["cells"]]
         findings = [Finding(f["text"], [Claim(**claim) for claim in f["claims"]]) for f in saved["findings"]]
-        return cls(**saved | {"cells": cells, "findings": findings})
+        fields: dict[str, Any] = saved | {"cells": cells, "findings": findings}
+        return cls(**fields)
 
 
 class StudyDir:

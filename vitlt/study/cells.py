@@ -58,7 +58,7 @@ class Cell:
         if self.column is not None:
             return self.column
         rho = self.value_of("rho")
-        data = [DATA_WORDS[self.data][1] if self.data else "", f"ρ={rho}" if rho not in (None, "1") else ""]
+        data = [DATA_WORDS[self.data][1] if self.data else "", f"ρ={rho}" if rho not in (None, "None", "1") else ""]
         others = [word for word in self.column_words if word not in DATA_WORDS and not word.startswith("rho=")]
         return " ".join(filter(None, [*data, *others])) or "accuracy"
 

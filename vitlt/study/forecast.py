@@ -77,7 +77,8 @@ def _speeds_so_far(study: Study) -> dict[str, float]:
 
 
 def matrix_flops_per_second(side: int = 768) -> float:
-    matrix, times = np.ones((side, side), np.float32), []
+    matrix = np.ones((side, side), np.float32)
+    times: list[float] = []
     while sum(times) < _MEASURING_SECONDS:
         began = time.perf_counter()
         matrix @ matrix

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from ml_collections import ConfigDict
 
@@ -51,7 +52,7 @@ def load_study(
     return study
 
 
-def _declared_tables(path: Path) -> object:
+def _declared_tables(path: Path) -> Any:
     names = run_file(path)
     if "TABLES" not in names:
         cure = "Run it with `vitlt train`." if "get_config" in names else "Define TABLES, a list of Table, in it."
@@ -59,7 +60,7 @@ def _declared_tables(path: Path) -> object:
     return names["TABLES"]
 
 
-def _checked(declared: object) -> list[Table]:
+def _checked(declared: Any) -> list[Table]:
     tables = list(declared) if isinstance(declared, Sequence) else [declared]
     if not tables or not all(isinstance(table, Table) and table.rows and table.columns for table in tables):
         raise UserError("A study is a list of one or more Table, each with at least one row and column.")
