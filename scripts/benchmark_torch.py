@@ -13,8 +13,11 @@ from benchmark_contender import Contender
 from ml_collections import ConfigDict
 from PIL import Image
 from torch_models import torch_model
+from torch_quick import NormedMuon, QuickNet
 from torchvision import transforms
 
+from vitlt.config import quick
+from vitlt.config.models import MODELS
 from vitlt.system.host import cpu_count
 
 
@@ -62,9 +65,11 @@ class Torch(Contender):
         torch.backends.cudnn.benchmark = True
         torch.set_float32_matmul_precision("high")
         self.half = torch.cpu._is_avx512_bf16_supported() if self.on_cpu else torch.cuda.is_bf16_supported(False)
-        self.model = torch_model(
-            config.model.name, self.classes, config.input.size, config.model.patch, config.model.drop_path
-        )
+        shape, model = MODELS[config.model.name].shape, config.model
+        if model.name == quick.MODEL:
+            self.model = QuickNet(shape.widths, self.classes)
+        else:
+            self.model = torch_model(model.name, self.classes, config.input.size, model.patch, model.drop_path)
         self.model.to(self.device, memory_format=torch.channels_last)
         self.forward = (
             torch.compile(self.model, mode=None if self.on_cpu else "reduce-overhead") if tuned else self.model
@@ -72,6 +77,8 @@ class Torch(Contender):
         options = {"lr": 1e-4, "weight_decay": config.optim.weight_decay, "fused": tuned or None}
         if config.optim.name == "sgd":
             self.optimizer = torch.optim.SGD(self.model.parameters(), momentum=0.9, **options)
+        elif config.optim.name == "normed_muon":
+            self.optimizer = NormedMuon(self.model, config.optim.lr, config.optim.momentum, tuned)
         else:
             self.optimizer = timm.optim.create_optimizer_v2(self.model, "adamw", **options)
         self.batches = self._loaded(workers=0 if tuned else cpu_count())

@@ -14,8 +14,8 @@ from vitlt.models.layers import BatchNorm, Conv, Dense, torch_uniform
 _SUM_AND_DIFFERENCE = np.array([[1, 1], [1, -1]]) / 2**0.5
 _OPPONENT_COLOURS = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 # The principal axes of 2 x 2 patches are nearly these in any set of photographs, so no data is needed to find them.
-_PATCH_AXES = np.kron(np.kron(_SUM_AND_DIFFERENCE, _SUM_AND_DIFFERENCE), _OPPONENT_COLOURS).T.astype(np.float32)
-_NOISE_FLOOR = 5e-3  # an axis with less variance than this is not magnified in full
+PATCH_AXES = np.kron(np.kron(_SUM_AND_DIFFERENCE, _SUM_AND_DIFFERENCE), _OPPONENT_COLOURS).T.astype(np.float32)
+NOISE_FLOOR = 5e-3  # an axis with less variance than this is not magnified in full
 
 
 class Whitening(nn.Module):
@@ -24,8 +24,8 @@ class Whitening(nn.Module):
     @nn.compact
     def __call__(self, images: Float[Array, "batch h w 3"], training: bool) -> Float[Array, "batch h/2 w/2 24"]:
         patches = kernels.windows(images).swapaxes(2, 3)
-        x = patches.reshape(*patches.shape[:3], 12) @ _PATCH_AXES
-        x = BatchNorm(_NOISE_FLOOR, use_scale=False, use_bias=False, name="bn")(x, training)
+        x = patches.reshape(*patches.shape[:3], 12) @ PATCH_AXES
+        x = BatchNorm(NOISE_FLOOR, use_scale=False, use_bias=False, name="bn")(x, training)
         return jax.lax.optimization_barrier(kernels.gelu(jnp.concatenate([x, -x], -1)))
 
 
