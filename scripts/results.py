@@ -6,13 +6,15 @@ A file is named for its run's config, so a figure disappears from the page when 
 """
 
 import argparse
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import mean, stdev
 
 from ml_collections import ConfigDict
 
 from vitlt.config import load_config
-from vitlt.runs.folder import RunDir, read_json, write_json
+from vitlt.runs.folder import Row, RunDir, read_json, write_json
 from vitlt.runs.naming import folder_name
 from vitlt.runs.paper import paper_figure
 from vitlt.study.load import load_study
@@ -20,14 +22,18 @@ from vitlt.system.text import percent
 
 ROOT = Path(__file__).parent.parent
 RESULTS, PAGE = ROOT / "results", ROOT / "docs" / "results.md"
-_KEPT = ("top1", "many", "medium", "few", "per_class", "devices", "jax")
+_SCORES = ("many", "medium", "few", "ece")
+_KEPT = ("top1", *_SCORES, "per_class", "devices", "jax")
+_SEEDS = 3
+_HEADER = ("", "vitlt", "seeds", "paper", "many", "medium", "few", "ECE", "time", "hardware")
 
 _OPENING = """\
 # Results
 
-Top-1 accuracy (%) on CIFAR-10's test set after training at ρ = 100, at the last epoch, with seed 0. *Few* is the
-three classes that are rarest in the long-tailed set. A time is that of the run's own steps and of any that it shares
-with others, without start-up and evaluation. One seed cannot tell apart figures within a point or two.
+Accuracy (%) on CIFAR-10's test set after training at ρ = 100, at the last epoch. With several seeds, it is their mean
+and standard deviation; one seed cannot tell apart figures within a point or two. *Many*, *medium* and *few* are the
+three, four and three classes from the largest to the smallest, and ECE is the calibration error over 15 bins. A time is
+that of the run's own steps and of any that it shares with others, without start-up and evaluation.
 
 `python scripts/results.py` writes this page from the files in `results/`.
 """
@@ -85,24 +91,39 @@ EXPERIMENTS = [
 ]
 
 
+def files_of(config: ConfigDict) -> list[Path]:
+    """One for each seed."""
+    configs = [deepcopy(config) for _ in range(_SEEDS)]
+    for seed, each in enumerate(configs):
+        each.seed = seed
+    return [RESULTS / f"{folder_name(each, RESULTS)}.json" for each in configs]
+
+
+def measured(config: ConfigDict) -> list[Row]:
+    return [read_json(path) for path in files_of(config) if path.exists()]
+
+
 def shown_runs() -> set[str]:
-    return {folder_name(config, RESULTS) for experiment in EXPERIMENTS for _, config, _ in experiment.rows()}
+    configs = (config for experiment in EXPERIMENTS for _, config, _ in experiment.rows())
+    return {path.stem for config in configs for path in files_of(config)}
 
 
 def add(run: RunDir, hardware: str) -> None:
     record, result = run.record(), run.result()
     epochs = [row for row in run.metrics() if row["split"] == "train"]
     seconds = sum(record.steps_per_epoch * record.config.batch_size / row["images_per_second"] for row in epochs)
-    figures = {name: result[name] for name in _KEPT} | {"hardware": hardware, "minutes": round(seconds / 60, 1)}
+    figures = {name: result[name] for name in _KEPT} | {"hardware": hardware, "minutes": round(seconds / 60, 2)}
     write_json(RESULTS / f"{folder_name(record.config, RESULTS)}.json", figures)
 
 
 def row(label: str, config: ConfigDict, paper: float | None) -> str:
-    path, cells = RESULTS / f"{folder_name(config, RESULTS)}.json", ["not run", percent(paper), "", "", ""]
-    if path.exists():
-        found = read_json(path)
-        machine = f"{found['hardware']}, jax {found['jax']}"
-        cells = [*map(percent, (found["top1"], paper, found["few"])), f"{found['minutes']:.0f} min", machine]
+    cells = ["not run", "", percent(paper), *[""] * 6]
+    if runs := measured(config):
+        top1, minutes = [run["top1"] for run in runs], mean(run["minutes"] for run in runs)
+        spread = f" ± {percent(stdev(top1))}" if len(runs) > 1 else ""
+        cells = [percent(mean(top1)) + spread, str(len(runs)), percent(paper)]
+        cells += [percent(mean(run[name] for run in runs) if name in runs[0] else None) for name in _SCORES]
+        cells += [f"{minutes:.0f} min" if minutes >= 10 else f"{60 * minutes:.0f} s", runs[0]["hardware"]]
     return f"| {' | '.join([label, *cells])} |"
 
 
@@ -111,7 +132,7 @@ def page() -> str:
     for experiment in EXPERIMENTS:
         commands = [f"vitlt {experiment.command} --config={spec}" for spec in experiment.specs]
         lines += [f"## {experiment.title}", "", "```sh", *commands, "```", ""]
-        lines += ["| | vitlt | paper | few | time | hardware |", "| --- | --- | --- | --- | --- | --- |"]
+        lines += [f"| {' | '.join(_HEADER)} |", "| --- " * len(_HEADER) + "|"]
         lines += [*(row(*each) for each in experiment.rows()), ""]
         lines += [experiment.remark, ""] if experiment.remark else []
     return "\n".join(lines)

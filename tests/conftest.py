@@ -34,6 +34,14 @@ def real_data():
 
 
 @pytest.fixture
+def in_float32(monkeypatch):
+    """As on a machine without bfloat16, for comparisons that are finer than its rounding."""
+    from vitlt.system import backend
+
+    monkeypatch.setattr(backend, "_half_is_faster", lambda: False)
+
+
+@pytest.fixture
 def cli(capsys):
     """Runs a command in this process, checks its exit status, and returns all that it printed."""
     from vitlt.main import main

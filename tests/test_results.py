@@ -11,4 +11,4 @@ def test_a_figure_is_shown_only_once_its_run_is_added(plain_run, tmp_path, monke
     config = plain_run.record().config
     assert "not run" in results.row("CE", config, None)
     results.add(plain_run, "a laptop")
-    assert f"| CE | {100 * plain_run.result()['top1']:.1f} | - |" in results.row("CE", config, None)
+    assert f"| CE | {100 * plain_run.result()['top1']:.1f} | 1 | - |" in results.row("CE", config, None)

@@ -6,22 +6,26 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from vitlt import study
     from vitlt.data.inspection import inspect
+    from vitlt.fitting import fit
     from vitlt.inference import evaluate
     from vitlt.inference.model import Model
     from vitlt.training.api import train
 
-__version__ = "0.1.0"
-__all__ = ["evaluate", "inspect", "load", "train"]
+__version__ = "0.2.0"
+__all__ = ["evaluate", "fit", "inspect", "load", "study", "train"]
 
 # Imported on first use: JAX takes a second, which `vitlt --help` should not pay.
-_HOMES = {"evaluate": "vitlt.inference", "inspect": "vitlt.data.inspection", "train": "vitlt.training.api"}
+_HOMES = {"evaluate": "inference", "fit": "fitting", "inspect": "data.inspection", "train": "training.api"}
 
 
 def __getattr__(name: str) -> Any:
+    if name == "study":
+        return import_module("vitlt.study")
     if name not in _HOMES:
         raise AttributeError(f"module 'vitlt' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"vitlt.{_HOMES[name]}"), name)
 
 
 def load(run: "str | Path") -> "Model":

@@ -36,7 +36,7 @@ def statistics(rows):
     return [rows.mean(1), rows.max(1), rows.min(1), rows.std(1)]
 
 
-def test_layer_scale_resampled_positions_and_pooled_depths_are_timms(small_dino):
+def test_layer_scale_resampled_positions_and_pooled_depths_are_timms(small_dino, in_float32):
     timm = pytest.importorskip("timm")
     member, image = pretrained_member("dinov2_s", 48, (0, 2), small_dino), np.asarray(photograph(42, 42))[None]
     shape = {"embed_dim": 16, "depth": 3, "num_heads": 2, "img_size": 42}
@@ -53,7 +53,7 @@ def test_layer_scale_resampled_positions_and_pooled_depths_are_timms(small_dino)
     np.testing.assert_allclose(features[:, embedding_columns([member])], expected[1][0], atol=1e-4)
 
 
-def test_a_resnets_pooled_stages_are_timms(tmp_path, monkeypatch):
+def test_a_resnets_pooled_stages_are_timms(tmp_path, monkeypatch, in_float32):
     timm = pytest.importorskip("timm")
     from safetensors.torch import save_file
 
@@ -82,7 +82,7 @@ def test_a_malformed_repository_name_gets_a_message(name):
 
 
 @pytest.mark.hub
-@pytest.mark.parametrize("name", pretrained_models())
+@pytest.mark.parametrize("name", sorted(pretrained_models().keys() - {"resnet152"}))  # which is ResNet-50, deeper
 def test_pretrained_models_agree_with_timm_on_real_photographs(name, real_data, socket_enabled):
     torch, timm = pytest.importorskip("torch"), pytest.importorskip("timm")
     record, files = pretrained_models()[name], sorted((real_data / "imagenet-sample").glob("*.JPEG"))[:3]

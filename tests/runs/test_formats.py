@@ -26,7 +26,7 @@ def test_a_format_1_run_loads_reports_and_is_still_recognised(tmp_path, cli):
 
 
 @pytest.fixture
-def unpacked(tmp_path, monkeypatch):
+def unpacked(tmp_path, monkeypatch, in_float32):
     """Unpacks folders that were made on 16-bit `photos/`, with DeiT-T cut down to one narrow block.
 
     `logits.npz` has what the version that wrote them gave for each class's first image.
@@ -46,7 +46,7 @@ def unpacked(tmp_path, monkeypatch):
 def test_format_1_folders_predict_the_same_and_resume_to_the_same_model(unpacked, cli):
     files, logits = unpacked("format_1")
     for name in ("fit", "unfinished", "finished"):
-        np.testing.assert_allclose(vitlt.load(name).logits(files), logits[name], atol=0.05 if name == "fit" else 1e-4)
+        np.testing.assert_allclose(vitlt.load(name).logits(files), logits[name], atol=1e-4)
     cli("--config=config.py", "--data_dir=photos", "--workdir=unfinished")
     shutil.rmtree("unfinished/checkpoints")
     np.testing.assert_allclose(vitlt.load("unfinished").logits(files), logits["finished"], atol=2e-3)

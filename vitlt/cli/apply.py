@@ -9,16 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vitlt.cli.flags import Parser, add_columns, add_command, add_skip_unreadable, columns_of, positive
-from vitlt.cli.terminal import print_scores, print_table
+from vitlt.cli.terminal import print_scores, print_sheets, print_table
 from vitlt.errors import UserError, itemise
-from vitlt.system.text import percent, spreadsheet_safe
+from vitlt.system.text import percent, printable, spreadsheet_safe
 
 if TYPE_CHECKING:
     from vitlt.inference.model import Model
 
 log = logging.getLogger(__name__)
 
-_MOST_CLASSES_SHOWN = 30
 _INT8 = "8-bit products on the CPU: faster, but some labels change"
 
 
@@ -27,7 +26,8 @@ def add_commands(commands: Any) -> None:
     data = parser.add_mutually_exclusive_group()
     data.add_argument("data", nargs="?", help="class folders, a CSV or a list (default: the run's own test set)")
     data.add_argument("--data_dir", help="where the run's own data is")
-    parser.add_argument("--json", action="store_true", help="print every figure as JSON")
+    parser.add_argument("--json", action="store_true", help="print every figure as JSON, and write no page")
+    parser.add_argument("--out", type=Path, help="where the page goes (default: evaluations/ in the run's folder)")
     parser.add_argument("--int8", action="store_true", help=_INT8)
     add_columns(parser)
     add_skip_unreadable(parser)
@@ -89,24 +89,38 @@ def _load(arguments: argparse.Namespace) -> "Model":
 def evaluate(arguments: argparse.Namespace) -> None:
     """Measure a model on labelled images."""
     from vitlt import inference
+    from vitlt.report.account_page import write_evaluation
 
     model = _load(arguments)
-    options = {"data_dir": arguments.data_dir, "skip_unreadable": arguments.skip_unreadable} | columns_of(arguments)
+    options: dict[str, Any] = {"data_dir": arguments.data_dir, "skip_unreadable": arguments.skip_unreadable}
+    options |= columns_of(arguments)
     options["frequencies"] = "estimate" if arguments.frequencies == "estimate" else None
-    scores = inference.evaluate(model.in_int8() if arguments.int8 else model, arguments.data, **options).scores
+    found = inference.evaluate(model.in_int8() if arguments.int8 else model, arguments.data, **options)
     if arguments.json:
-        print(json.dumps(scores | {"classes": model.classes}))
-        return
-    print_scores(f"{sum(scores['test_counts']):,} images", scores)
+        print(json.dumps(found.scores))
+    else:
+        _print_evaluation(found.scores, model)
+    if arguments.out:
+        log.info("\nReport: %s", write_evaluation(found, arguments.out.expanduser()))
+    elif not arguments.json:
+        name = Path(arguments.data or "test").resolve().stem or "test"
+        try:
+            print(f"\nReport: {write_evaluation(found, Path(arguments.run).expanduser() / 'evaluations' / name)}")
+        except (OSError, UserError) as error:  # the run may be someone else's
+            log.warning("No page was written; --out gives it another place. %s", error)
+
+
+def _print_evaluation(scores: dict[str, Any], model: "Model") -> None:
+    from vitlt.report.account_text import summary, terminal_sheets
+
+    print_scores(f"{scores['images']:,} images", scores)
     if point := model.decisions.operating_point:
         caught, alarms = percent(scores["caught"]), percent(scores["false_alarms"])
         print(f"Caught: {caught}% (promised: {point.catch:.1%}). False alarms: {alarms}%.")
     if scores["unfamiliar"] is not None:
         print(f"Unfamiliar: {percent(scores['unfamiliar'])}%.")
-    rows = sorted(row for row in zip(scores["per_class"], model.classes, scores["test_counts"], strict=True) if row[2])
-    title = "Recall by class" + f", the worst {_MOST_CLASSES_SHOWN}" * (len(rows) > _MOST_CLASSES_SHOWN)
-    shown = ([name, str(size), percent(recall)] for recall, name, size in rows[:_MOST_CLASSES_SHOWN])
-    print_table(title, ["class", "images", "recall (%)"], shown)
+    print_sheets(terminal_sheets(scores))
+    print("", *map(printable, summary(scores)[1]), sep="\n", flush=True)
 
 
 def predict(arguments: argparse.Namespace) -> None:

@@ -30,7 +30,7 @@ def add_commands(commands: Any) -> None:
     where.add_argument("--jobs", type=positive, metavar="N", help="branches to train at once (default: one to a GPU)")
     where.add_argument("--slurm", nargs="?", const="", metavar="SETTINGS", help="submit jobs; e.g. partition=gpu")
     parser = add_command(commands, report, "report")
-    parser.add_argument("folder", help="a run or a study, finished or not")
+    parser.add_argument("folder", help="a fit, a run or a study, finished or not")
     parser.add_argument("--out", type=Path, help="where the files go (default: report/ in that folder)")
 
 
@@ -56,8 +56,13 @@ def study(arguments: argparse.Namespace) -> None:
 def report(arguments: argparse.Namespace) -> None:
     """Write the tables, findings and plots of a run or a study."""
     from vitlt.report import build_report, write_report
+    from vitlt.report.account_page import is_fit, write_fit_report
 
     folder = Path(arguments.folder).expanduser()
+    out = (arguments.out or folder / "report").expanduser()
+    if is_fit(folder):
+        print(f"Report: {write_fit_report(folder, out)}")
+        return
     built = build_report(folder)
     print_sheets(sheet for section in built.sections for sheet in section.sheets)
-    print(f"\nReport: {write_report(built, (arguments.out or folder / 'report').expanduser())}")
+    print(f"\nReport: {write_report(built, out)}")

@@ -4,6 +4,7 @@ import base64
 import io
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from PIL import Image, ImageOps
 
 from vitlt.data.dataset import Dataset, Split
 from vitlt.data.images import decode
+from vitlt.errors import UserError
 
 Explain = Callable[[list[Image.Image], list[int]], Sequence[Image.Image]]
 _SIDE = 192
@@ -34,15 +36,15 @@ def confusions(
     wrong = np.flatnonzero(predicted != split.labels)
     wrong = wrong[np.argsort(-probabilities[wrong, predicted[wrong]], kind="stable")]
     pairs = list(zip(split.labels[wrong].tolist(), predicted[wrong].tolist(), strict=True))
-    found, shown = [], {}
+    found, shown = [], dict[int, dict[str, Any]]()
     for pair, count in Counter(pairs).most_common(_CONFUSIONS):
-        rows = [row for row, other in zip(wrong, pairs, strict=True) if other == pair][:_EACH]
+        rows = [row for row, other in zip(wrong.tolist(), pairs, strict=True) if other == pair][:_EACH]
         shown |= {
             row: thumbnail(dataset, split, row) | {"confidence": float(probabilities[row, pair[1]])} for row in rows
         }
         pictures = [shown[row] for row in rows]
         found.append({"label": classes[pair[0]], "predicted": classes[pair[1]], "count": count, "pictures": pictures})
-    if shown:
+    with suppress(UserError):  # a user's own model may have no maps to draw from
         heat = explain([_picture(dataset, split, row, 2 * _SIDE) for row in shown], predicted[list(shown)].tolist())
         for picture, overlay in zip(shown.values(), heat, strict=True):
             picture["heat"] = _jpeg(overlay)

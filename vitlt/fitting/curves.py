@@ -20,7 +20,7 @@ def learning_curve(logits_from: Callable[[np.ndarray], Scores], full: Scores, fo
 
     def recall(logits: Scores) -> list[float | None]:
         shares = np.bincount(folds.labels, logits.argmax(1) == folds.labels) / folds.counts
-        return np.where(folds.measurable, shares, None).tolist()  # type: ignore[call-overload]
+        return [float(share) if known else None for share, known in zip(shares, folds.measurable, strict=True)]
 
     return {"shares": [*_SHARES, 1], "recall": [*(recall(logits_from(place < s)) for s in _SHARES), recall(full)]}
 

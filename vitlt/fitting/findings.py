@@ -112,7 +112,7 @@ def _on_test(fitted: Fitted) -> tuple[Scores, np.ndarray, int]:
     tuned = model[len(frozen) :]
     features = [cached_features(member, dataset, test) for member in (*frozen, *tuned)]
     heads = [member.variables["params"]["head"] for member in model]
-    logits = sum(each @ head["kernel"] + head["bias"] for each, head in zip(features, heads, strict=True))
+    logits = np.sum([each @ head["kernel"] + head["bias"] for each, head in zip(features, heads, strict=True)], 0)
     both, first = joined(dataset.train, test), len(dataset.train)
     embeddings = directions(
         np.concatenate([side_by_side(frozen, on_train), side_by_side(frozen, features[: len(frozen)])])

@@ -81,7 +81,7 @@ class FitFolder:
         staged.rmdir()
 
     def _present(self) -> list[Path]:
-        names = ("result.json", *_FILES, "report", *(_FORMAT_1 if self._is_format_1() else ()))
+        names = ("result.json", *_FILES, "report", "evaluations", *(_FORMAT_1 if self._is_format_1() else ()))
         return [self.path / name for name in names if (self.path / name).exists()]
 
     def _is_format_1(self) -> bool:

@@ -73,7 +73,7 @@ class LastBlocks:
         batches = split_batches(self._dataset, train, self._frozen.inputs, "Computing tokens")
         return np.concatenate([np.asarray(run(variables, batch), np.float16) for batch in batches])[: len(train)]
 
-    def _forward(self, params: Tree, tokens: jax.Array) -> jax.Array:
+    def _forward(self, params: Tree, tokens: jax.Array) -> Any:
         def leaving(model: Classifier) -> jax.Array:
             return model.head(model.backbone(tokens.astype("float32"), False, None, self._span.start).astype("float32"))
 

@@ -1,7 +1,9 @@
 """Measures a finished model, never on an image that trained or chose it."""
 
 import logging
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,10 @@ import numpy as np
 from vitlt.config.fields import spec_from
 from vitlt.data.dataset import Columns, Dataset, Split
 from vitlt.errors import UserError, itemise
-from vitlt.evaluation import metrics
+from vitlt.evaluation import gallery, metrics
+from vitlt.evaluation.account import account
 from vitlt.inference.frequencies import Frequencies
-from vitlt.inference.model import Model
+from vitlt.inference.model import Model, Outputs, Scores
 from vitlt.runs.used import Used
 
 log = logging.getLogger(__name__)
@@ -24,10 +27,11 @@ class Evaluation:
     """`scores` has the keys of `result.json`; each is also an attribute, as in `evaluation.balanced_top1`."""
 
     classes: list[str]
-    scores: dict[str, Any]
-    predictions: metrics.Predictions
-    names: list[str] | None  # of the images, if they are files
+    scores: dict[str, Any] = field(repr=False)
+    predictions: metrics.Predictions = field(repr=False)
+    names: list[str] | None = field(repr=False)  # of the images, if they are files
     left_out: int  # images that had trained or chosen the model
+    confusions: Callable[[], list[dict[str, Any]]] = field(repr=False)  # draws the pictures for a page
 
     def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("scores", ()):
@@ -68,7 +72,7 @@ def evaluate(
         dataset, split, left_out = *own_test_set(model, data_dir), 0
     if frequencies and frequencies != "estimate":
         model = model.with_frequencies(frequencies)
-    scored = model.scored(model.split_outputs(dataset, split))
+    scored, groups = _scored(model, dataset, split, find_repeats=bool(data) or trained.source == "custom")
     if frequencies == "estimate":
         model = model.with_estimated_frequencies(scored)
     verdicts = model.verdicts(scored)
@@ -78,12 +82,31 @@ def evaluate(
     )
     tail_counts = dataset.tail_counts or trained.tail_counts
     scores = metrics.score(predictions, np.array(trained.train_counts), trained.source, tail_counts)
+    scores |= account(verdicts.probabilities, verdicts.labels, split.labels, model.classes, groups)
     scores["unfamiliar"] = float(verdicts.unfamiliar.mean()) if model.decisions.unfamiliar else None
     if point := model.decisions.operating_point:
         stopped, normal = verdicts.labels != point.normal, split.labels == point.normal
         for name, rows in (("caught", ~normal), ("false_alarms", normal)):
             scores[name] = float(stopped[rows].mean()) if rows.any() else None
-    return Evaluation(model.classes, scores, predictions, None if split.names is None else list(split.names), left_out)
+    names = None if split.names is None else list(split.names)
+    pictures = partial(gallery.confusions, dataset, split, *verdicts[:2], model.classes, model.explain)
+    return Evaluation(model.classes, scores, predictions, names, left_out, pictures)
+
+
+def _scored(model: Model, dataset: Dataset, split: Split, find_repeats: bool) -> tuple[Scores, np.ndarray | None]:
+    """The images' scores, and their groups of repeated shots."""
+    if not find_repeats:
+        return model.scored(model.split_outputs(dataset, split)), None
+    from vitlt.evaluation.repeats import split_groups  # slow to import
+
+    columns, embeddings = known.columns if (known := model.decisions.unfamiliar) else slice(None), []
+
+    def rows() -> Iterator[Outputs]:
+        for row in model.split_outputs(dataset, split):
+            embeddings.append(row.features[columns].copy())
+            yield row
+
+    return model.scored(rows()), split_groups(dataset, split, np.array(embeddings, np.float32))
 
 
 def own_test_set(model: Model, data_dir: str | Path | None) -> tuple[Dataset, Split]:

@@ -71,4 +71,5 @@ def _in_int8(node: onnx.NodeProto, weights: dict[str, np.ndarray]) -> list[onnx.
         ("Mul", [f"{y}/floats", f"{y}/steps"], [f"{y}/product"]),
         ("Mul", [f"{y}/product", f"{y}/size"], [y]),
     ]
-    return [helper.make_node(*step, **({"to": onnx.TensorProto.FLOAT} if step[0] == "Cast" else {})) for step in steps]
+    to_float: dict[str, Any] = {"to": onnx.TensorProto.FLOAT}
+    return [helper.make_node(*step, **(to_float if step[0] == "Cast" else {})) for step in steps]

@@ -50,7 +50,7 @@ def answers(
     def readable() -> Iterator[Outputs]:
         for path, outcome in model.each(paths):
             if isinstance(outcome, Unreadable):
-                faults.append(f"{path}: {outcome}")
+                faults.append(f"{path!s}: {outcome}")
             else:
                 waiting.append(str(path))
                 yield outcome

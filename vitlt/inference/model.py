@@ -193,7 +193,7 @@ class Model:
         pictures, members = as_sequence(images), self.trained.members
         scores = self.scored(self._all_readable(pictures))
         rows = zip(pictures, scores.logits, self.verdicts(scores).labels if labels is None else labels, strict=True)
-        return [heat_map(members, upright(picture, members[0].inputs), *rest) for picture, *rest in rows]
+        return [heat_map(members, upright(picture, members[0].inputs), logits, i) for picture, logits, i in rows]
 
     def explain(self, images: Any, labels: Sequence[int] | None = None) -> list[Image.Image]:
         """The images with their heat maps laid over them."""

@@ -1,6 +1,8 @@
 """The objective that a phase's spec names."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from vitlt.config import registry
 from vitlt.errors import UserError
@@ -14,7 +16,7 @@ from vitlt.methods.sade import Sade
 from vitlt.methods.sam import SharpnessAware
 from vitlt.methods.weight_balancing import MaxNorm
 
-_BUILT_IN = {
+_BUILT_IN: dict[str, Callable[..., Any]] = {
     "ce": losses.cross_entropy,
     "la": losses.logit_adjusted,
     "focal": losses.focal,
@@ -31,7 +33,7 @@ def objective_of(spec: LossSpec) -> Objective:
     code = users.function if users else _BUILT_IN[spec.name]
     objective: Objective
     if not isinstance(code, type):
-        objective = OfLogits(partial(code, **options), users.splittable if users else True)  # type: ignore[arg-type]
+        objective = OfLogits(partial(code, **options), users.splittable if users else True)
     elif issubclass(code, Objective):
         objective = code(**options)
     else:

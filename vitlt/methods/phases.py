@@ -85,7 +85,7 @@ def phases_of(config: ConfigDict) -> list[Phase]:
     )
     # DeiT-LT stops mixing when it starts to reweight.
     reweighting = {"beta": config.reweight.beta, "whole_target": config.reweight.whole_target, "mix": not token}
-    switches: list[tuple[float | None, dict[str, Any]]] = [
+    switches: list[tuple[Any, dict[str, Any]]] = [
         (config.reweight.start, reweighting),
         (config.resample.start, {"sampling_power": config.resample.power}),
         (config.freeze.start, {"rates": tuple(map(mul, plain.rates, (config.freeze[n] or 0.0 for n in COMPONENTS)))}),

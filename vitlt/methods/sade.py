@@ -14,7 +14,7 @@ class Sade(Objective):
         prior = jnp.log(batch.counts / batch.counts.sum())
         ranks = jnp.argsort(jnp.argsort(prior))
         reversed_prior = jnp.sort(prior)[::-1][ranks]  # the commonest class gets the rarest one's frequency
-        offsets = {"forward": 0.0, "uniform": prior, "backward": prior - self.reversal * reversed_prior}
+        offsets = {"forward": 0 * prior, "uniform": prior, "backward": prior - self.reversal * reversed_prior}
         return {
             name: batch.labelled(logits + offset)
             for (name, offset), logits in zip(offsets.items(), batch.heads[:, 0], strict=True)

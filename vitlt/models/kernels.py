@@ -111,6 +111,11 @@ def windows(x: Float[Array, "batch h w channels"]) -> Float[Array, "batch down 2
     return x.reshape(batch, -(-height // 2), 2, -(-width // 2), 2, channels)
 
 
+def stored(x: Array) -> Array:
+    """For the input of a max or min. Their gradient is NaN if XLA recomputes it and rounds it another way."""
+    return x if _plain.get() else lax.optimization_barrier(x)
+
+
 def row_major(x: Array) -> Array:
     """Left to itself, XLA stores a GPU's tokens with the batch innermost, and transposes them for every product."""
     return with_layout_constraint(x, Layout(tuple(range(x.ndim)))) if _tuned_for("gpu") else x

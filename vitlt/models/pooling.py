@@ -5,6 +5,7 @@ from jax import Array
 from jaxtyping import Float
 
 from vitlt.config.models import MODELS, ModelSpec, ResNet, Vit
+from vitlt.models import kernels
 
 STATISTICS = ("token", "mean", "max", "min", "std")
 
@@ -12,7 +13,9 @@ STATISTICS = ("token", "mean", "max", "min", "std")
 def summarise(
     token: Float[Array, "batch width"] | None, patches: Float[Array, "batch positions width"]
 ) -> Float[Array, "batch columns"]:
-    statistics = [patches.mean(1), patches.max(1), patches.min(1), patches.std(1)]
+    patches = kernels.stored(patches)
+    spread = jnp.sqrt(patches.var(1) + 1e-12)  # a channel that never fires would have no gradient
+    statistics = [patches.mean(1), patches.max(1), patches.min(1), spread]
     return jnp.concatenate(statistics if token is None else [token, *statistics], 1)
 
 

@@ -1,5 +1,8 @@
 """A shallow, wide CNN that learns in a few passes, after Jordan's airbench (2024)."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -29,12 +32,12 @@ class Whitening(nn.Module):
         return jax.lax.optimization_barrier(kernels.gelu(jnp.concatenate([x, -x], -1)))
 
 
-def _identity_first(key: Array, shape: tuple[int, ...], dtype: type = jnp.float32) -> Array:
+def _identity_first(key: Array, shape: Sequence[int], dtype: Any = None, out_sharding: Any = None) -> Array:
     """As many channels as possible start as copies of their input, so a new network already passes the image on."""
     size, _, inputs, outputs = shape
     copies = np.zeros(shape, np.float32)
     copies[size // 2, size // 2] = np.eye(inputs, outputs)
-    return jnp.where(np.arange(outputs) < inputs, copies, torch_uniform(key, shape, dtype))
+    return jnp.where(np.arange(outputs) < inputs, copies, torch_uniform(key, shape, dtype, out_sharding))
 
 
 class Stages(nn.Module):
@@ -51,7 +54,7 @@ class Stages(nn.Module):
         return self.pooled(self.through(x, range(start, self.depth), training)[-1])
 
     def pooled(self, maps: Array) -> Array:
-        return maps.max((1, 2))
+        return kernels.stored(maps).max((1, 2))
 
     @nn.compact
     def through(self, x: Array, span: range, training: bool = False, keys: Array | None = None) -> list[Array]:
@@ -60,7 +63,7 @@ class Stages(nn.Module):
         for stage in span:
             for i in range(2 if stage else 1):
                 x = Conv(self.widths[stage], 3, 1, self.half, _identity_first, name=f"conv{stage}_{i}")(x)
-                x = kernels.windows(x).max((2, 4)) if stage and not i else x
+                x = kernels.windows(kernels.stored(x)).max((2, 4)) if stage and not i else x
                 x = kernels.gelu(BatchNorm(use_scale=False, name=f"bn{stage}_{i}")(x, training))
             maps.append(x)
         return maps

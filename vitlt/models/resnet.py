@@ -24,7 +24,7 @@ class ImageNetStem(nn.Module):
     @nn.compact
     def __call__(self, images: Array, training: bool) -> Array:
         x = nn.relu(batch_norm(Conv(64, 7, 2, self.half, kaiming_fan_out, name="conv1")(images), training, "bn1"))
-        return nn.max_pool(x, (3, 3), (2, 2), padding=((1, 1), (1, 1)))
+        return nn.max_pool(x, window_shape=(3, 3), strides=(2, 2), padding=((1, 1), (1, 1)))  # jax2onnx needs the names
 
 
 class BasicBlock(nn.Module):

@@ -47,7 +47,7 @@ def from_timm(tensors: Mapping[str, np.ndarray], like: Variables, model: str, *,
     `with_head` takes the weights' head too, if they have one for as many classes. Every other tensor must be used.
     """
     head = "head." if vit_shape(model) else "fc."
-    with_head = with_head and np.shape(tensors.get(f"{head}bias")) == like["params"]["head"]["bias"].shape
+    with_head = with_head and np.shape(tensors.get(f"{head}bias", np.zeros(0))) == like["params"]["head"]["bias"].shape
     unused = {name for name in tensors if not name.startswith(head) and not name.endswith(".num_batches_tracked")}
     loaded = flatten_dict(like, keep_empty_nodes=True)
     for path, target in flatten_dict(like).items():

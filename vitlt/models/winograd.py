@@ -28,7 +28,7 @@ _OUTPUT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0]
 _KERNEL_1D = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 _KERNEL = np.einsum("ai,bj->baij", _KERNEL_1D, _KERNEL_1D).reshape(36, 9).astype(np.float32)
 # _INPUT transposed for a tile's own four pixels, then the one term that each neighbouring tile adds to them.
-_INPUT_TRANSPOSED = np.c_[_INPUT.T[1:5], [_INPUT[5, 5], 0, 0, 0], [0, 0, 0, _INPUT[0, 0]]]
+_INPUT_TRANSPOSED = np.column_stack([_INPUT.T[1:5], _INPUT[5, 5] * np.eye(4)[0], _INPUT[0, 0] * np.eye(4)[3]])
 
 
 def convolve(x: Float[Array, "batch h w a"], kernel: Float[Array, "3 3 a b"]) -> Float[Array, "batch h w b"]:

@@ -5,13 +5,16 @@ import io
 import warnings
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 
 from vitlt.report import account_text, formats
 from vitlt.report.output import write_files
 from vitlt.runs.folder import Row, read_json
+
+if TYPE_CHECKING:
+    from vitlt.inference.evaluation import Evaluation
 
 _REMAKE = "Restore it from a copy, or repeat the `vitlt fit` command that made it."
 _MOST_IN_MATRIX = 50
@@ -28,6 +31,10 @@ def write_fit_report(folder: Path, out: Path) -> Path:
         for name in ("result.json", "gallery.json")
     )
     return write_page(result, gallery, folder.resolve().name, out)
+
+
+def write_evaluation(evaluation: "Evaluation", out: str | Path) -> Path:
+    return write_page(evaluation.scores, {"confusions": evaluation.confusions()}, Path(out).name, Path(out))
 
 
 def write_page(result: Row, gallery: Row, title: str, out: Path) -> Path:

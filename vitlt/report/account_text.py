@@ -60,7 +60,7 @@ def _advice(result: Row) -> str:
     if fit.get("suspects"):
         steps.append("check the labels at the top of review.csv")
     gaining = sorted(
-        (-gain, name) for name, gain in zip(classes, gains(result), strict=True) if (gain or 0) >= _WORTH_GAINING
+        (-gain, name) for name, gain in zip(classes, gains(result), strict=True) if gain and gain >= _WORTH_GAINING
     )
     if gaining:
         steps.append(f"photograph more of {_listed([name for _, name in gaining])}, where that should help most")

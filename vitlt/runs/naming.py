@@ -41,13 +41,14 @@ def describe(config: ConfigDict) -> str:
     ]
     shown = {*_MAIN.split(), *(f"freeze.{name}" for name in COMPONENTS if freeze != "slow")}
     shown |= {"epochs"} if config.epochs != config.schedule.length else set()
-    parts = [
+    departures = min(_departures(config, shown), key=len)
+    parts: list[Any] = [
         config.data.source,
         config.data.rho and f"rho{config.data.rho:g}",
         config.data.equal_size and "equal_size",
         config.model.name,
         *(method if any(method) else ["ce"]),
-        "-".join(min(_departures(config, shown), key=len))[:_LONGEST_DEPARTURES],
+        "-".join(departures)[:_LONGEST_DEPARTURES],
         "epochs" in shown and f"{config.epochs}epochs",
         f"seed{config.seed}",
     ]

@@ -60,13 +60,14 @@ def _loss_sums(
     # No gradient is taken for what is frozen, so none flows back through frozen lower components.
     state = state.with_trainable(if_frozen(spec, jax.lax.stop_gradient(params), params))
     features, heads, batch_stats = _forward(spec, state.variables, examples)
+    taught = _teacher_labels(spec.teacher, constants.teacher, examples.images, spec.inputs) if spec.teacher else None
     seen = objective.Batch(
         features=tuple(features),
         logits=tuple(heads[0] if len(heads) == 1 else heads.mean(0)),
         heads=heads,
         labels=examples.labels,
         shares=examples.shares,
-        teacher_labels=spec.teacher and _teacher_labels(spec.teacher, constants.teacher, examples.images, spec.inputs),
+        teacher_labels=taught,
         counts=constants.counts,
         class_weights=class_weights,
         params=state.params,

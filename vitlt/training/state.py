@@ -5,6 +5,7 @@ from typing import Any
 
 import flax.struct
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jax.tree_util import SequenceKey, keystr
@@ -54,14 +55,14 @@ def _with_fresh_objective(state: State, phase: Phase, plan: Plan) -> State:
     images = (objective.views, plan.config.batch_size)
     heads = len(model.head.heads) if isinstance(model.head, Heads) else 1
     blank = Batch(
-        features=tuple(np.ones((*images, feature_width(model, plan.inputs.size)), np.float32)),
-        logits=tuple(np.zeros((*images, len(counts)), np.float32)),
-        heads=np.zeros((heads, *images, len(counts)), np.float32),
-        labels=np.zeros((images[1], 1), np.int32),
-        shares=np.ones((images[1], 1), np.float32),
-        teacher_labels=np.zeros(images[1], np.int32),
-        counts=counts,
-        class_weights=np.ones_like(counts),
+        features=tuple(jnp.ones((*images, feature_width(model, plan.inputs.size)), np.float32)),
+        logits=tuple(jnp.zeros((*images, len(counts)), np.float32)),
+        heads=jnp.zeros((heads, *images, len(counts)), np.float32),
+        labels=jnp.zeros((images[1], 1), np.int32),
+        shares=jnp.ones((images[1], 1), np.float32),
+        teacher_labels=jnp.zeros(images[1], np.int32),
+        counts=jnp.asarray(counts),
+        class_weights=jnp.ones_like(counts),
         params=state.params,
         step=state.step,
         steps_per_epoch=plan.order.steps_per_epoch,
