@@ -1,12 +1,14 @@
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_close
+from helpers import assert_close, random_variables
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vitlt.config.models import MODELS
+from vitlt.config.models import MODELS, ResNet
 from vitlt.models import ModelSpec, build_model, kernels, variable_shapes, vit
 from vitlt.system import backend
 
@@ -52,6 +54,20 @@ def test_tuned_convolutions_and_their_gradients_are_xlas(height, width, shape):
     random, (size, stride) = np.random.RandomState(0), shape
     arguments = np.float32(random.randn(2, height, width, 16)), np.float32(random.randn(size, size, 16, 5))
     assert_matches_plain(lambda x, kernel: kernels.convolve(x, kernel, stride, False), arguments, 2e-5)
+
+
+def test_a_tuned_imagenet_resnet_and_its_gradients_are_the_plain_ones(monkeypatch):
+    monkeypatch.setitem(MODELS, "resnet50", replace(MODELS["resnet50"], shape=ResNet("bottleneck", (1,))))
+    monkeypatch.setattr(kernels, "_MANY_ROWS", 8)
+    monkeypatch.setattr(kernels, "_PART_ROWS", 8)
+    model = build_model(ModelSpec("resnet50"), 3)
+    variables, images = random_variables(model, 18), np.float32(np.random.RandomState(0).randn(4, 18, 15, 3))
+    weights, shape = jax.tree.flatten(variables["params"])
+
+    def logits(images, *weights):
+        return model.apply(variables | {"params": jax.tree.unflatten(shape, weights)}, images)
+
+    assert_matches_plain(logits, (images, *weights), 1e-4)
 
 
 def test_half_precision_products_and_attention_agree_with_the_plain_ones():

@@ -3,19 +3,24 @@
 Every function here computes the textbook operation; only its spelling depends on the machine.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import reduce
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.ad_checkpoint import checkpoint_name
 from jax.experimental.layout import Layout, with_layout_constraint
 from jaxtyping import Float
 
 from vitlt.models import winograd
 from vitlt.system import backend
 
+_MANY_ROWS, _PART_ROWS = 8192, 1024
 _plain = ContextVar("plain", default=False)
 
 
@@ -35,10 +40,26 @@ def _tuned_for(platform: str) -> bool:
 
 def matmul(x: Float[Array, "rows a"], kernel: Float[Array, "a b"], half: bool) -> Float[Array, "rows b"]:
     if not half:
-        return x @ kernel
+        return _matmul_in_parts(x, kernel) if _tuned_for("cpu") and len(x) > _MANY_ROWS else x @ kernel
     if _tuned_for("cpu"):
         return _half_matmul(x, kernel)
     return jnp.matmul(x.astype(jnp.bfloat16), kernel.astype(jnp.bfloat16), precision="default")
+
+
+@jax.custom_vjp
+def _matmul_in_parts(x: Array, kernel: Array) -> Array:
+    """A CPU finds the kernel's gradient far sooner as a sum over parts of the rows that fit its cache."""
+    return x @ kernel
+
+
+def _gradients_in_parts(saved: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
+    x, kernel = saved
+    parts = math.gcd(len(x), 2 ** (len(x) // _PART_ROWS).bit_length())
+    in_parts = jnp.einsum("pra,prb->pab", *(each.reshape(parts, -1, each.shape[1]) for each in (x, dy)))
+    return dy @ kernel.T, lax.optimization_barrier(in_parts).sum(0)
+
+
+_matmul_in_parts.defvjp(lambda x, kernel: (x @ kernel, (x, kernel)), _gradients_in_parts)
 
 
 def _contract(a: Array, b: Array, axes: tuple[int, int]) -> Array:
@@ -77,23 +98,37 @@ def _cudnn_attention(q: Array, k: Array, v: Array) -> Array:
 
 
 def convolve(x: Float[Array, "batch h w a"], kernel: Float[Array, "k k a b"], stride: int, half: bool) -> Array:
+    if _tuned_for("cpu"):
+        return checkpoint_name(_convolve_on_cpu(x, kernel, stride, half), "convolved")
+    dtype = jnp.bfloat16 if half else jnp.float32
+    return _convolve(x.astype(dtype), kernel.astype(dtype), stride)
+
+
+def _convolve_on_cpu(x: Array, kernel: Array, stride: int, half: bool) -> Array:
     size, _, inputs, outputs = kernel.shape
-    if not _tuned_for("cpu"):
-        dtype = jnp.bfloat16 if half else jnp.float32
-        return _convolve(x.astype(dtype), kernel.astype(dtype), stride)
-    if size > 3:  # ResNet-50's stem, whose patches would be twelve times its input
-        return _convolve(x, kernel, stride)
     if size == 3 and stride == 1 and inputs >= 16 and x.shape[1] >= 4:
         return winograd.convolve(x, kernel)  # in float32, since its transforms magnify rounding
-    # Patches times a matrix. XLA's own convolution is far slower inside a loop over steps.
-    (_, height, width, _), pad = x.shape, size // 2
-    x = lax.optimization_barrier(jnp.pad(x, ((0, 0), (pad, pad), (pad, pad), (0, 0)))) if pad else x
-    shifts = [(i, j) for i in range(size) for j in range(size)]
-    taps = [
-        lax.slice(x, (0, i, j, 0), (len(x), i + height, j + width, inputs), (1, stride, stride, 1)) for i, j in shifts
-    ]
-    y = matmul(jnp.concatenate(taps, -1).reshape(-1, size * size * inputs), kernel.reshape(-1, outputs), half)
-    return lax.optimization_barrier(y.reshape(*taps[0].shape[:3], outputs))
+    # Patches times a matrix. XLA's own convolution has a slow gradient, and is far slower inside a loop over steps.
+    for axis in (2, 1):
+        x = jnp.concatenate(_taps(x, axis, size, stride, 0.0), -1)
+    y = matmul(x.reshape(-1, x.shape[-1]), kernel.reshape(-1, outputs), half)
+    return lax.optimization_barrier(y.reshape(*x.shape[:3], outputs))
+
+
+def _taps(x: Array, axis: int, size: int, stride: int, fill: float) -> list[Array]:
+    """For each place in a window that slides along `axis`, what it sees."""
+    length, padding = x.shape[axis], [(size // 2, size // 2, 0) if i == axis else (0, 0, 0) for i in range(x.ndim)]
+    x = lax.optimization_barrier(lax.pad(x, jnp.array(fill, x.dtype), padding)) if size > 1 else x
+    return [lax.slice_in_dim(x, start, start + length, stride, axis) for start in range(size)]
+
+
+def max_pool(x: Float[Array, "batch h w channels"]) -> Array:
+    """Over 3 x 3 windows, with stride 2."""
+    if not _tuned_for("cpu"):
+        return nn.max_pool(x, window_shape=(3, 3), strides=(2, 2), padding=((1, 1), (1, 1)))  # jax2onnx needs the names
+    for axis in (1, 2):
+        x = reduce(jnp.maximum, _taps(x, axis, 3, 2, -math.inf))
+    return x
 
 
 def _convolve(x: Array, kernel: Array, stride: int) -> Array:
@@ -109,6 +144,12 @@ def windows(x: Float[Array, "batch h w channels"]) -> Float[Array, "batch down 2
     batch, height, width, channels = x.shape
     x = jnp.pad(x, ((0, 0), (0, height % 2), (0, width % 2), (0, 0)), "edge") if height % 2 or width % 2 else x
     return x.reshape(batch, -(-height // 2), 2, -(-width // 2), 2, channels)
+
+
+def lean(block: type[nn.Module]) -> type[nn.Module]:
+    """On a CPU, `block(x, training)` stores only its convolutions for the gradient, and works out the rest again."""
+    policy = jax.checkpoint_policies.save_only_these_names("convolved")
+    return nn.remat(block, static_argnums=(2,), policy=policy) if _tuned_for("cpu") else block
 
 
 def stored(x: Array) -> Array:

@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
+from vitlt.models import kernels
 from vitlt.models.layers import Conv, batch_norm, kaiming_fan_out
 
 
@@ -24,7 +25,7 @@ class ImageNetStem(nn.Module):
     @nn.compact
     def __call__(self, images: Array, training: bool) -> Array:
         x = nn.relu(batch_norm(Conv(64, 7, 2, self.half, kaiming_fan_out, name="conv1")(images), training, "bn1"))
-        return nn.max_pool(x, window_shape=(3, 3), strides=(2, 2), padding=((1, 1), (1, 1)))  # jax2onnx needs the names
+        return kernels.max_pool(x)
 
 
 class BasicBlock(nn.Module):
@@ -86,14 +87,14 @@ class Stages(nn.Module):
     @nn.compact
     def through(self, x: Array, span: range, training: bool = False, keys: Array | None = None) -> list[Array]:
         """The feature maps after each stage of `span`, from those that enter its first."""
-        block = nn.remat(self.block, static_argnums=(2,)) if self.remat else self.block
+        usual = kernels.lean(self.block) if self.block is Bottleneck else self.block
+        block = nn.remat(self.block, static_argnums=(2,)) if self.remat else usual
         maps = []
         for stage in span:
             for i in range(self.depths[stage]):
                 stride = 2 if stage > 0 and i == 0 else 1
-                x = block(self.block.first_width * 2**stage, stride, self.half, name=f"layer{stage + 1}_{i}")(
-                    x, training
-                )
+                width = self.block.first_width * 2**stage
+                x = block(width, stride, self.half, name=f"layer{stage + 1}_{i}")(x, training)
             maps.append(x)
         return maps
 
