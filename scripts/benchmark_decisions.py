@@ -43,7 +43,9 @@ def headless(member: Member) -> Member:
     return replace(member, variables=member.variables | {"params": params})
 
 
-def unfamiliar_shares(model: Model, train: Images, test: Images, others: list[Images], groups: np.ndarray) -> list[float]:
+def unfamiliar_shares(
+    model: Model, train: Images, test: Images, others: list[Images], groups: np.ndarray
+) -> list[float]:
     marked, left_out = model.decisions.is_unfamiliar(test.features), []
     for label in np.unique(test.labels):
         kept, columns = train.labels != label, model.decisions.unfamiliar.columns
@@ -87,8 +89,12 @@ def main() -> None:
     for folder, model in models.items():
         others = [images for other, images in tests.items() if other != folder]
         groups = read_arrays(model.run.path / "known.npz")["found_groups"]
-        shares[folder.name] = unfamiliar_shares(model, images_of(model, folder / "train"), tests[folder], others, groups)
-    print_table(["marked (%)", "known classes", "their rarest third", "other sets", "blank", "a class left out"], shares)
+        shares[folder.name] = unfamiliar_shares(
+            model, images_of(model, folder / "train"), tests[folder], others, groups
+        )
+    print_table(
+        ["marked (%)", "known classes", "their rarest third", "other sets", "blank", "a class left out"], shares
+    )
     accuracies = {
         name: np.mean([shifted_accuracies(model, tests[folder], ratio) for folder, model in models.items()], 0)
         for name, ratio in _SHIFTS.items()

@@ -5,8 +5,8 @@ from statistics import mean
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
-from results import QUICK_LENGTHS, ROOT, measured
 
+from results import QUICK_LENGTHS, ROOT, measured
 from vitlt.config import load_config
 from vitlt.report.plots import STYLE
 
