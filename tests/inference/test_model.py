@@ -137,6 +137,7 @@ def test_every_way_of_using_a_model_decides_alike(tmp_path, pair, cli):
         "a b,3\né,1\n".encode(),
         'Counts in May\r\n\r\nclass;share\r\né;25%\r\n"a b";0.75\r\n;\r\n'.encode("cp1252"),
         "é\t1e2\na b\t300".encode("utf-16"),
+        "count,class,remark\n3,a b,usual\n1,e\u0301,\n".encode(),
     ],
 )
 def test_frequencies_are_read_from_files_as_people_save_them(tmp_path, content):
@@ -149,6 +150,7 @@ def test_frequencies_are_read_from_files_as_people_save_them(tmp_path, content):
     [
         ("a;0,5\nb;0,5", "line 1"),
         ("a,1\nc,2", "line 2"),
+        ("a,1,200\nb,35", "line 1"),
         ("a,1", "leave out"),
         ("a,1.200\nb,35", "thousands"),
         ("a,0\nb,0", "not all 0"),

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -41,9 +42,9 @@ def _from_file(path: Path, classes: Sequence[str]) -> dict[str, float]:
         raise UserError(f"{path} is over {_MOST_BYTES // 10**6} MB, too large to be a line for each class.")
     text = UnicodeDammit(path.read_bytes() or b"\n", user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup
     numbers: dict[str, str] = {}
+    known = {normalize("NFC", name): name for name in classes}  # a Mac's folders spell accents in another way
     for number, line in enumerate((text or "").splitlines(), 1):
-        rows = (_cells(line, separator) for separator in ",;\t|")
-        row = next((row for row in rows if len(row) == 2 and row[0] in classes), None)
+        row = next(filter(None, (_class_and_number(_cells(line, separator), known) for separator in ",;\t|")), None)
         if row and row[0] not in numbers and _NUMBER.fullmatch(row[1]):
             numbers[row[0]] = row[1]
         elif (row or numbers) and line.strip(",;\t| "):
@@ -57,6 +58,14 @@ def _from_file(path: Path, classes: Sequence[str]) -> dict[str, float]:
     if any(map(_THOUSANDS.fullmatch, given)) and any(text.isdecimal() and int(text) > 1 for text in given):
         raise UserError(f"In {path}, {next(filter(_THOUSANDS.fullmatch, given))} may be thousands. Drop separators.")
     return {name: float(text.rstrip("% ")) / (100 if "%" in text else 1) for name, text in numbers.items()}
+
+
+def _class_and_number(cells: list[str], known: Mapping[str, str]) -> tuple[str, str] | None:
+    """In either order, unless the class is itself a number. Cells without digits are remarks."""
+    for i, cell in enumerate(cells):
+        if (name := known.get(normalize("NFC", cell))) and len(cells) > 1 and not (i and _NUMBER.fullmatch(cell)):
+            return name, ",".join(other for other in cells[:i] + cells[i + 1 :] if re.search(r"\d", other))
+    return None
 
 
 def _cells(line: str, separator: str) -> list[str]:
