@@ -44,8 +44,7 @@ TABLES = [
         "All methods",
         rows=METHODS,
         columns=("cifar10,rho=100",),
-        # Smoothing gives each class a floor, which logit adjustment then multiplies by up to ρ for the rare ones.
-        words="quicknet,loss.smoothing=0",
+        words="quicknet",
         metrics=("accuracy", "many", "medium", "few", "ece", "time"),
         findings=[Finding(f"{method} beats {other}", [Claim.beats(method, other)]) for method, other in _PUBLISHED],
     )

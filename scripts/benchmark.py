@@ -24,7 +24,7 @@ from vitlt.system.host import with_huge_pages
 
 CASES = {  # the config, and GMACs for an image
     "resnet32": ("cifar10_lt:resnet32", 0.069),
-    "quick": ("cifar10_lt:quick", 0.0324),
+    "quick": ("cifar10_lt:quick", 0.0313),
     "deit_t_32": ("cifar10_lt:deit_t,native", 0.365),
     "deit_t_224": ("cifar10_lt:deit_t", 1.25),
     "resnet50": ("imagenet_lt:resnet50", 4.09),

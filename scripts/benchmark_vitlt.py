@@ -67,7 +67,9 @@ class Vitlt(Contender):
     def evaluate(self) -> int:
         plan, size, pixels = self.plan, outputs.batch_size_for(self.plan.inputs), self.test_set.pixels
         batches = (pixels[first : first + size] for first in range(0, len(pixels), size))
-        return sum(map(len, outputs.outputs(plan.model(), plan.inputs, self.state.variables, batches)))
+        return sum(
+            len(logits) for _, logits in outputs.outputs(plan.model(), plan.inputs, self.state.variables, batches)
+        )
 
     def wait(self) -> None:
         jax.block_until_ready(self.sums)

@@ -72,7 +72,7 @@ def programs(plan: Plan) -> dict[str, Any]:
     images = sharding.shard(np.empty((outputs.batch_size_for(plan.inputs), size, size, 3), np.uint8))
     return {
         "train": program.compiled_steps(plan, spec, state, constants, batch),
-        "evaluate": outputs._compiled(model, plan.inputs, "__call__").lower(state.variables, images).compile(),
+        "evaluate": outputs._compiled(model, plan.inputs, False).lower(state.variables, images).compile(),
     }
 
 

@@ -26,13 +26,13 @@ class QuickNet(nn.Module):
         super().__init__()
         self.register_buffer("axes", torch.tensor(PATCH_AXES).reshape(2, 2, 3, 12).permute(3, 2, 0, 1).contiguous())
         self.bn = nn.BatchNorm2d(12, NOISE_FLOOR, affine=False)
-        self.layers = nn.Sequential(Layer(24, widths[0], pooled=False))
-        for inputs, width in pairwise(widths):
+        self.layers = nn.Sequential()
+        for inputs, width in pairwise((24, *widths)):
             self.layers.extend([Layer(inputs, width, pooled=True), Layer(width, width, pooled=False)])
         self.fc = nn.Linear(widths[-1], classes)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        x = self.bn(functional.conv2d(x, self.axes, stride=2))
+        x = self.bn(functional.conv2d(functional.pad(x, (0, 1, 0, 1), "replicate"), self.axes))
         return self.fc(self.layers(functional.gelu(torch.cat([x, -x], 1))).amax((2, 3)))
 
 

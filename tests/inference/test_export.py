@@ -9,7 +9,7 @@ from helpers import ROOT, photograph, random_variables, write_photos
 from PIL import Image
 
 import vitlt
-from vitlt.config.models import ModelSpec
+from vitlt.config.models import MODELS, ModelSpec, ResNet
 from vitlt.data.preprocess import InputSpec
 from vitlt.errors import UserError
 from vitlt.inference.export import export
@@ -64,10 +64,18 @@ def test_an_onnx_file_decides_as_the_model_does_on_files_of_any_size(
 
 
 @pytest.mark.parametrize(
-    "spec", [ModelSpec("quicknet"), ModelSpec("vit_xxs", 8, stem="conv", pool="mean", head="cosine")]
+    "spec",
+    [
+        ModelSpec("quicknet"),
+        ModelSpec("vit_xxs", 8, stem="conv", pool="mean", head="cosine"),
+        ModelSpec("resnet32"),
+        ModelSpec("resnet50"),
+    ],
 )
 def test_an_onnx_file_cuts_out_the_middle_as_the_model_does(tmp_path, odd_files, spec, monkeypatch):
     pytest.importorskip("jax2onnx")
+    for name, block in (("resnet32", "basic"), ("resnet50", "bottleneck")):
+        monkeypatch.setitem(MODELS, name, replace(MODELS[name], shape=ResNet(block, (1, 1))))
     model = untrained(spec, InputSpec(16, eval_crop=0.8))
     export(model, tmp_path / "model.onnx")
     assert_the_snippet_agrees(model, odd_files, monkeypatch)

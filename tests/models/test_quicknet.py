@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from helpers import photograph, random_variables, train_tiny
 
+import vitlt
 from vitlt.config import load_config
 from vitlt.config.checks import corrections
-from vitlt.data.augment import AugmentSpec, augment
-from vitlt.data.preprocess import InputSpec
+from vitlt.data.digits import read_digits
 from vitlt.errors import UserError
 from vitlt.methods import optim
 from vitlt.methods.schedules import OptimizerSpec
@@ -40,7 +40,7 @@ def test_a_step_of_the_network_and_its_optimiser_is_pytorchs():
 
     def paired(params):
         yield from ((params["head"]["kernel"].T, twin.fc.weight), (params["head"]["bias"], twin.fc.bias))
-        for name, layer in zip(("0_0", "1_0", "1_1"), twin.layers, strict=True):
+        for name, layer in zip(("0_0", "0_1", "1_0", "1_1"), twin.layers, strict=True):
             yield params["backbone"][f"conv{name}"]["kernel"].transpose(3, 2, 0, 1), layer.conv.weight
             yield params["backbone"][f"bn{name}"]["bias"], layer.bn.bias
 
@@ -74,10 +74,8 @@ def test_quick_learns_the_rare_digits(tmp_path):
     assert min(result["many"], result["few"]) > 0.7
 
 
-def test_jitter_scales_brightness_and_contrast_within_its_strength():
-    images = np.broadcast_to(np.uint8([80, 120])[:, None, None], (200, 2, 2, 3))
-    keys, inputs = jax.random.split(jax.random.key(0), 200), InputSpec(2, (0, 0, 0), (1, 1, 1))
-    seen = 255 * np.asarray(jax.jit(lambda: augment(keys, images, None, AugmentSpec(jitter=0.2), inputs))())
-    brightness = seen.mean((1, 2, 3)) / 100
-    for factor in (brightness, np.ptp(seen, axis=(1, 2, 3)) / 40 / brightness):
-        assert (factor.min(), factor.max()) == pytest.approx((0.8, 1.2), abs=0.02)
+def test_a_mirrored_run_and_its_model_give_an_image_and_its_mirror_image_the_same_logits(tmp_path):
+    run = train_tiny("tiny_mlp,augment.flip=True,input.mirrored=True", tmp_path)
+    mirrored = read_digits().splits["test"].pixels[:, :, ::-1]
+    np.testing.assert_allclose(vitlt.load(run.path).logits(mirrored), run.predictions()["logits"], atol=1e-4)
+    assert [load_config(f"{data}_lt:quick").input.mirrored for data in ("cifar10", "digits")] == [True, None]

@@ -103,7 +103,7 @@ MODELS = {
     ),
     "vit_xs": ModelRecord(Vit(128, 6, 4, mlp_ratio=2, patch=4), "vit_xs", 0.85, "vit_tiny_patch16_224"),
     "vit_xxs": ModelRecord(Vit(128, 2, 4, mlp_ratio=2, patch=4), "vit_xs", 0.3, "vit_tiny_patch16_224"),
-    "quicknet": ModelRecord(QuickNet((64, 96, 128)), "quicknet", 0.42),
+    "quicknet": ModelRecord(QuickNet((32, 96, 128)), "quicknet", 0.39),
 }
 
 

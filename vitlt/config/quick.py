@@ -4,19 +4,17 @@ from typing import Any
 
 MODEL = "quicknet"
 
-CORRECTION: dict[str, Any] = {"resample.start": 0.0, "resample.power": 0.5, "loss.name": "la", "loss.tau": 0.9}
-
 RECIPE: dict[str, Any] = {
     "epochs": 10,
-    "batch_size": 256,
+    "batch_size": 128,
     "data.drop_last": True,
     "input.size": 32,
+    "input.mirrored": True,
     "augment.crop": "pad",
     "augment.pad": 2,
     "augment.flip": True,
-    "loss.smoothing": 0.1,
     "optim.name": "normed_muon",
-    "optim.lr": 0.2,
+    "optim.lr": 0.15,
     "optim.momentum": 0.6,
     "schedule.length": 100,
     "schedule.kind": "linear",
@@ -28,5 +26,5 @@ _DIGITS: dict[str, Any] = {"batch_size": 32, "input.size": 8, "augment.crop": "n
 
 
 def recipe(source: str) -> dict[str, Any]:
-    """The model's own recipe, without the correction."""
+    """The model's own recipe, without the correction for imbalance, which is `best`'s."""
     return RECIPE | (_DIGITS if source == "digits" else {})

@@ -76,6 +76,7 @@ FIELDS = {
     "input.std": Field(IMAGENET_STD, "Divides each channel.", triple(POSITIVE)),
     "input.eval_crop": Field(1.0, "The share of the short side that evaluation keeps.", SHARE, where("input.whole_frame", False)),
     "input.whole_frame": Field(False, "Evaluates on the whole frame, squeezed to a square."),
+    "input.mirrored": Field(False, "Evaluates on the mean of each image's features and its mirror image's.", needs=where("augment.flip", True)),
 
     "model.name": Field("deit_t", "A [built-in model](recipes.md#models), or your own."),
     "model.patch": Field(16, "The side of a patch, in pixels.", POSITIVE, _VIT),
@@ -93,7 +94,6 @@ FIELDS = {
     "augment.min_area": Field(0.08, "The smallest share of an image that a crop keeps.", SHARE, where("augment.crop", "resized")),
     "augment.interpolation": Field("bicubic", "The filter that resizes training images.", one_of("bicubic", "bilinear")),
     "augment.flip": Field(False, "Mirrors half of the images."),
-    "augment.jitter": Field(float, "The strength of random changes to brightness and contrast.", UP_TO_ONE),
     "augment.randaugment": Field(0, "RandAugment's draws for each image.", NOT_NEGATIVE),
     "augment.magnitude": Field(9.0, "RandAugment's strength.", between(0, 10), above_zero("augment.randaugment")),
     "augment.erase": Field(0.0, "The chance that a random box is erased.", UP_TO_ONE),

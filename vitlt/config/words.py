@@ -32,7 +32,7 @@ def recipe_fields(model: str, source: str, words: Collection[str]) -> tuple[Fiel
     fields = recipes.recipe(model, source, native="native" in words, pretrained="pretrained" in words)
     if "best" in words:
         return fields | best.training_fields(model, source), best.CORRECTION
-    return fields, quick.CORRECTION if "quick" in words else {}
+    return fields, best.CORRECTION if "quick" in words else {}
 
 
 def build(words: str, *, source: str, model: str, rho: float | None = None, pretrained: bool = False) -> ConfigDict:

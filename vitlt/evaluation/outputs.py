@@ -25,24 +25,24 @@ def batch_size_for(inputs: InputSpec) -> int:
     return jax.device_count() * (on_cpu if backend.on_cpu() else 128 if inputs.size > 64 else 1024)
 
 
-def forward(model: Classifier, inputs: InputSpec, method: str, variables: Variables, images: jax.Array) -> Any:
-    return model.apply(variables, for_evaluation(images, inputs), method=method)
+def forward(model: Classifier, inputs: InputSpec, mirror: bool, variables: Variables, images: jax.Array) -> Any:
+    return model.apply(variables, for_evaluation(images, inputs), mirror, method="outputs")
 
 
 @cache
-def _compiled(model: Classifier, inputs: InputSpec, method: str) -> Any:
-    return backend.jit(partial(forward, model, inputs, method), out_shardings=sharding.replicated())
+def _compiled(model: Classifier, inputs: InputSpec, mirror: bool) -> Any:
+    return backend.jit(partial(forward, model, inputs, mirror), out_shardings=sharding.replicated())
 
 
 def outputs(
-    model: Classifier, inputs: InputSpec, variables: Variables, batches: Iterable[np.ndarray], method: str = "__call__"
+    model: Classifier, inputs: InputSpec, variables: Variables, batches: Iterable[np.ndarray], mirror: bool = False
 ) -> Iterator[Any]:
-    """For each batch of uint8 images, of which each process gives its own share."""
+    """Features and logits for each batch of uint8 images, of which each process gives its own share."""
     size = batch_size_for(inputs) // jax.process_count()
     pending: deque[tuple[jax.Array, int]] = deque()
     for batch in batches:
         padded = np.pad(batch, ((0, size - len(batch)), (0, 0), (0, 0), (0, 0)))
-        pending.append((_compiled(model, inputs, method)(variables, sharding.shard(padded)), len(batch)))
+        pending.append((_compiled(model, inputs, mirror)(variables, sharding.shard(padded)), len(batch)))
         if len(pending) > _IN_FLIGHT:
             yield _unpadded(*pending.popleft())
     yield from (_unpadded(*each) for each in pending)
@@ -80,10 +80,10 @@ def split_outputs(
     split: Split,
     *,
     workers: int | None = None,
-    method: str = "__call__",
+    features: bool = False,
+    mirror: bool = False,
 ) -> np.ndarray:
-    """Logits for a whole split, or its features with `method="features"`."""
-    batches = split_batches(
-        dataset, split, inputs, "Evaluating" if method == "__call__" else "Computing features", workers
-    )
-    return np.concatenate(list(outputs(model, inputs, variables, batches, method)))[: len(split)]
+    """Logits for a whole split, or its features."""
+    batches = split_batches(dataset, split, inputs, "Computing features" if features else "Evaluating", workers)
+    found = outputs(model, inputs, variables, batches, mirror)
+    return np.concatenate([pair[0 if features else 1] for pair in found])[: len(split)]

@@ -34,8 +34,7 @@ class JaxEngine:
     def run(self, batches: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, ...]]:
         from vitlt.evaluation import outputs
 
-        method = "mirrored_outputs" if self.member.mirror else "outputs"
-        return outputs.outputs(self.model, self.member.inputs, self.variables, batches, method)
+        return outputs.outputs(self.model, self.member.inputs, self.variables, batches, self.member.mirror)
 
 
 def require_onnx(purpose: str) -> None:

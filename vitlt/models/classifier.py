@@ -47,9 +47,6 @@ class Classifier(nn.Module):
             features = (features + self.features(images[:, :, ::-1])) / 2
         return features, self.head(features) if "head" in self.variables["params"] else features[:, :0]
 
-    def mirrored_outputs(self, images: Float[Array, "batch h w 3"]) -> tuple[Array, Array]:
-        return self.outputs(images, mirror=True)
-
     def __call__(
         self,
         images: Float[Array, "batch h w 3"],

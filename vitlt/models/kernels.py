@@ -123,9 +123,9 @@ def _taps(x: Array, axis: int, size: int, stride: int, fill: float) -> list[Arra
 
 
 def max_pool(x: Float[Array, "batch h w channels"]) -> Array:
-    """Over 3 x 3 windows, with stride 2."""
-    if not _tuned_for("cpu"):
-        return nn.max_pool(x, window_shape=(3, 3), strides=(2, 2), padding=((1, 1), (1, 1)))  # jax2onnx needs the names
+    """Over 3 x 3 windows, with stride 2. Flax's own is slow on a CPU, and jax2onnx gets its padding wrong."""
+    if _tuned_for("gpu"):
+        return nn.max_pool(x, (3, 3), (2, 2), padding=((1, 1), (1, 1)))
     for axis in (1, 2):
         x = reduce(jnp.maximum, _taps(x, axis, 3, 2, -math.inf))
     return x
@@ -142,8 +142,13 @@ def _convolve(x: Array, kernel: Array, stride: int) -> Array:
 def windows(x: Float[Array, "batch h w channels"]) -> Float[Array, "batch down 2 across 2 channels"]:
     """The 2 x 2 squares of a map. An odd side repeats its last pixel."""
     batch, height, width, channels = x.shape
-    x = jnp.pad(x, ((0, 0), (0, height % 2), (0, width % 2), (0, 0)), "edge") if height % 2 or width % 2 else x
-    return x.reshape(batch, -(-height // 2), 2, -(-width // 2), 2, channels)
+    return extended(x, height % 2, width % 2).reshape(batch, -(-height // 2), 2, -(-width // 2), 2, channels)
+
+
+def extended(x: Float[Array, "batch h w channels"], rows: int, columns: int) -> Array:
+    """With its last row and column repeated. jax2onnx gets `jnp.pad`'s edge mode wrong."""
+    x = jnp.concatenate([x, *[x[:, -1:]] * rows], 1) if rows else x
+    return jnp.concatenate([x, *[x[:, :, -1:]] * columns], 2) if columns else x
 
 
 def lean(block: type[nn.Module]) -> type[nn.Module]:

@@ -25,9 +25,9 @@ class Whitening(nn.Module):
     """Each 2 x 2 patch along its principal axes, at equal variance and with both signs. It has no weights."""
 
     @nn.compact
-    def __call__(self, images: Float[Array, "batch h w 3"], training: bool) -> Float[Array, "batch h/2 w/2 24"]:
-        patches = kernels.windows(images).swapaxes(2, 3)
-        x = patches.reshape(*patches.shape[:3], 12) @ PATCH_AXES
+    def __call__(self, images: Float[Array, "batch h w 3"], training: bool) -> Float[Array, "batch h w 24"]:
+        x = kernels.extended(images, 1, 1)
+        x = jnp.concatenate([x[:, :-1, :-1], x[:, :-1, 1:], x[:, 1:, :-1], x[:, 1:, 1:]], -1) @ PATCH_AXES
         x = BatchNorm(NOISE_FLOOR, use_scale=False, use_bias=False, name="bn")(x, training)
         return jax.lax.optimization_barrier(kernels.gelu(jnp.concatenate([x, -x], -1)))
 
@@ -41,7 +41,7 @@ def _identity_first(key: Array, shape: Sequence[int], dtype: Any = None, out_sha
 
 
 class Stages(nn.Module):
-    """One convolution, and then stages of two with max-pooling between them."""
+    """Each has two convolutions, with max-pooling between them."""
 
     widths: tuple[int, ...]
     half: bool
@@ -61,9 +61,9 @@ class Stages(nn.Module):
         """The feature maps after each stage of `span`, from those that enter its first."""
         maps = []
         for stage in span:
-            for i in range(2 if stage else 1):
+            for i in range(2):
                 x = Conv(self.widths[stage], 3, 1, self.half, _identity_first, name=f"conv{stage}_{i}")(x)
-                x = kernels.windows(kernels.stored(x)).max((2, 4)) if stage and not i else x
+                x = kernels.windows(kernels.stored(x)).max((2, 4)) if i == 0 else x
                 x = kernels.gelu(BatchNorm(use_scale=False, name=f"bn{stage}_{i}")(x, training))
             maps.append(x)
         return maps

@@ -83,7 +83,9 @@ def trained_from(record: Record, variables: Tree, used: Used | None = None) -> T
     """The model of a training run."""
     config, data = record.config, record.data
     inputs = spec_from(InputSpec, config.input, pixel_range=data.pixel_range)
-    member = Member(spec_from(ModelSpec, config.model), inputs, variables, precision=config.precision)
+    member = Member(
+        spec_from(ModelSpec, config.model), inputs, variables, bool(config.input.mirrored), config.precision
+    )
     # Without a correction, a model has learnt how common its classes were in training.
     learnt = None if corrections(config) else Calibration(1.0, -np.log(data.train_counts, dtype=np.float32))
     origin: Tree = {"tail_counts": data.tail_counts, "data": config.data.to_dict(), "fingerprint": data.fingerprint}

@@ -23,5 +23,5 @@ def forward_flops(config: ConfigDict) -> float:
             units = 17 * sum(depths) + 1 + 12 * (len(depths) - 1)
             return 2 * ((size / 2) ** 2 * 49 * 3 * 64 + (size / 4) ** 2 * 64**2 * units)
         case QuickNet(widths):
-            stages = ((4 * before + width) * width / 4**i for i, (before, width) in enumerate(pairwise(widths), 1))
-            return 2 * (size / 2) ** 2 * 9 * (24 * widths[0] + sum(stages))
+            stages = ((4 * before + width) * width / 4**i for i, (before, width) in enumerate(pairwise((24, *widths))))
+            return 2 * (size / 2) ** 2 * 9 * sum(stages)

@@ -23,7 +23,7 @@ def with_validation(usual: Decisions, plan: Plan, variables: Variables, logits: 
     def sample_of(split: Split) -> tuple[np.ndarray, np.ndarray]:
         split, workers = split.take(even_sample(split.labels, _MOST_IMAGES)), plan.config.machine.workers
         features = split_outputs(
-            plan.model(), plan.inputs, variables, dataset, split, workers=workers, method="features"
+            plan.model(), plan.inputs, variables, dataset, split, workers=workers, features=True, mirror=plan.mirror
         )
         return features, split.labels
 

@@ -68,6 +68,10 @@ class Plan:
     def inputs(self) -> InputSpec:
         return spec_from(InputSpec, self.config.input, pixel_range=self.dataset.pixel_range)
 
+    @property
+    def mirror(self) -> bool:
+        return bool(self.config.input.mirrored)
+
     @cached_property
     def augment(self) -> AugmentSpec:
         spec, full_passes = spec_from(AugmentSpec, self.config.augment), self.config.augment.full_passes

@@ -23,7 +23,8 @@ from vitlt.training.plan import Plan
 
 def evaluate(plan: Plan, variables: Variables, split: str, step: int, logs: Logs) -> tuple[Row, metrics.Predictions]:
     dataset, images = plan.dataset, plan.dataset.splits[split]
-    logits = split_outputs(plan.model(), plan.inputs, variables, dataset, images, workers=plan.config.machine.workers)
+    workers = plan.config.machine.workers
+    logits = split_outputs(plan.model(), plan.inputs, variables, dataset, images, workers=workers, mirror=plan.mirror)
     if not np.isfinite(logits).all():
         raise Diverged(
             f"The model's outputs are not finite at step {step}. Try a lower --config.optim.lr in a new --workdir."

@@ -51,7 +51,7 @@ def initial_variables(plan: Plan) -> Variables:
 def _class_means(plan: Plan, model: Classifier, variables: Variables) -> Any:
     """LIFT's first head. A random one would send large gradients through the adapters, and spoil good features."""
     train, workers = plan.dataset.train, plan.config.machine.workers
-    features = split_outputs(model, plan.inputs, variables, plan.dataset, train, workers=workers, method="features")
+    features = split_outputs(model, plan.inputs, variables, plan.dataset, train, workers=workers, features=True)
     sums = np.zeros((len(plan.dataset.classes), features.shape[1]), np.float32)
     np.add.at(sums, train.labels, features)
     return {"kernel": (sums / np.linalg.norm(sums, axis=1, keepdims=True)).T}

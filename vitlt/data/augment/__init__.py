@@ -19,7 +19,6 @@ class AugmentSpec:
     min_area: float = 0.08
     interpolation: str = "bicubic"
     flip: bool = False
-    jitter: float = 0.0
     randaugment: int = 0
     magnitude: float = 9.0
     erase: float = 0.0
@@ -56,21 +55,12 @@ def augment(
             image = jnp.where(jax.random.bernoulli(flip_key), image[:, ::-1], image)
         if spec.randaugment:
             image = randaugment.randaugment(ops_key, image, spec.randaugment, spec.magnitude)
-        if spec.jitter:
-            image = _jittered(jax.random.fold_in(flip_key, 1), image, spec.jitter)
         image = normalise(image, inputs)
         return erase.random_erase(erase_key, image, spec.erase) if spec.erase else image
 
     if spec.randaugment or spec.erase:
         return backend.map_branching(one, keys, images, shapes)
     return jax.vmap(one)(keys, images, shapes)
-
-
-def _jittered(key: Array, image: Array, strength: float) -> Array:
-    """Brightness and contrast, each scaled by up to `strength` either way."""
-    brightness, contrast = jax.random.uniform(key, (2,), minval=1 - strength, maxval=1 + strength)
-    image = image.astype(jnp.float32)
-    return (brightness * (image.mean() + contrast * (image - image.mean()))).clip(0, 255)
 
 
 def normalise(images: Array, inputs: InputSpec) -> Array:
