@@ -5,7 +5,7 @@ from typing import Any
 MODEL = "quicknet"
 
 RECIPE: dict[str, Any] = {
-    "epochs": 10,
+    "epochs": 6,
     "batch_size": 128,
     "data.drop_last": True,
     "input.size": 32,

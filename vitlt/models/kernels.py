@@ -117,8 +117,8 @@ def _convolve_on_cpu(x: Array, kernel: Array, stride: int, half: bool) -> Array:
 
 def _taps(x: Array, axis: int, size: int, stride: int, fill: float) -> list[Array]:
     """For each place in a window that slides along `axis`, what it sees."""
-    length, padding = x.shape[axis], [(size // 2, size // 2, 0) if i == axis else (0, 0, 0) for i in range(x.ndim)]
-    x = lax.optimization_barrier(lax.pad(x, jnp.array(fill, x.dtype), padding)) if size > 1 else x
+    length, padding = x.shape[axis], [(size // 2, size // 2) if i == axis else (0, 0) for i in range(x.ndim)]
+    x = stored(jnp.pad(x, padding, constant_values=fill)) if size > 1 else x
     return [lax.slice_in_dim(x, start, start + length, stride, axis) for start in range(size)]
 
 
@@ -158,7 +158,7 @@ def lean(block: type[nn.Module]) -> type[nn.Module]:
 
 
 def stored(x: Array) -> Array:
-    """For the input of a max or min. Their gradient is NaN if XLA recomputes it and rounds it another way."""
+    """Keeps XLA from recomputing `x` for each use. A max's gradient is NaN if two copies are rounded differently."""
     return x if _plain.get() else lax.optimization_barrier(x)
 
 
