@@ -60,8 +60,12 @@ class Experiment:
         ]
 
 
+QUICK_LENGTHS = ("quick,epochs=2", "quick,epochs=4", "quick", "quick,epochs=10")
+
 EXPERIMENTS = [
+    Experiment("quick", "train", tuple(f"cifar10_lt:{words}" for words in QUICK_LENGTHS)),
     Experiment("The paper's ResNet-32", "study", ("reproduce:resnet32",)),
+    Experiment("The choice of β", "study", ("table4:resnet32,rho=100",)),
     Experiment("The paper's DeiT-T", "study", ("reproduce:deit_t",)),
     Experiment(
         "Table 3 at small scale",
@@ -88,6 +92,7 @@ EXPERIMENTS = [
             for words in ("resnet32,best,epochs=30", "vit_xs,drw,epochs=30", "vit_xs,best,epochs=30", "deit_t,best")
         ),
     ),
+    Experiment("Every method", "study", ("methods:seeds=3",)),
 ]
 
 

@@ -114,8 +114,8 @@ def dispatch_for(plan: Plan, loading: str) -> Dispatch:
         return Dispatch() if config.deterministic else Dispatch(_GPU_STEPS)
     # XLA maps its scratch memory anew for each dispatch, which costs ResNet-32 two fifths of a single step. Micro-
     # batches keep a ViT's small, and other models may have convolutions, which a CPU runs far slower in a loop.
-    small_resnet = config.model.name == "resnet32" and config.input.size <= 32 and not config.distill.teacher
-    return Dispatch(_CPU_STEPS, padded=True) if small_resnet else Dispatch()
+    small_cnn = config.model.name in ("resnet32", "quicknet") and config.input.size <= 32 and not config.distill.teacher
+    return Dispatch(_CPU_STEPS, padded=True) if small_cnn else Dispatch()
 
 
 def batches(plan: Plan, span: Span, ranges: Sequence[range], loading: str) -> Generator[Batch]:
