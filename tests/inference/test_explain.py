@@ -5,7 +5,7 @@ import pytest
 from helpers import photograph, random_variables
 from PIL import Image
 
-from vitlt.config.models import ModelSpec
+from vitlt.config.models import MODELS, ModelSpec, ResNet
 from vitlt.data.preprocess import InputSpec
 from vitlt.inference.features import member_features
 from vitlt.inference.model import Model
@@ -37,6 +37,14 @@ def test_a_planted_patch_that_decides_the_class_is_found(spec):
     for heat, (top, left) in zip(model.heat_maps(images), corners, strict=True):
         y, x = np.array(np.unravel_index(heat.argmax(), heat.shape)) * 96 / heat.shape[1]
         assert heat.shape == (224, 448) and top - 2 <= y <= top + 14 and left - 2 <= x <= left + 14
+
+
+def test_a_resnet_whose_blocks_are_recomputed_has_a_heat_map_too(monkeypatch):
+    monkeypatch.setitem(MODELS, "resnet50", replace(MODELS["resnet50"], shape=ResNet("bottleneck", (2,))))
+    member = Member(ModelSpec("resnet50"), InputSpec(32), {}, precision="float32")
+    member = replace(member, variables=random_variables(member.model(2), 32))
+    (heat,) = Model(Trained((member,), ["a", "b"], [1, 1])).heat_maps(photograph(32, 32))
+    assert (heat.min(), heat.max()) == (0, 1)
 
 
 def test_explain_writes_a_picture_for_each_image_and_never_into_a_folder_of_yours(tmp_path, photo_run, photos, cli):

@@ -16,7 +16,7 @@ from vitlt.errors import UserError
 
 Explain = Callable[[list[Image.Image], list[int]], Sequence[Image.Image]]
 _SIDE = 192
-_CONFUSIONS, _EACH = 4, 3
+_CONFUSIONS, _EACH = 4, 5
 
 
 def thumbnail(dataset: Dataset, split: Split, row: int) -> dict[str, Any]:
@@ -32,22 +32,20 @@ def confusions(
     classes: Sequence[str],
     explain: Explain,
 ) -> list[dict[str, Any]]:
-    """Each with its most confident examples, and their heat maps for the class that was wrongly predicted."""
+    """Each with its most confident examples. Heat maps are slow, so only the first has one, for the wrong answer."""
     wrong = np.flatnonzero(predicted != split.labels)
     wrong = wrong[np.argsort(-probabilities[wrong, predicted[wrong]], kind="stable")]
     pairs = list(zip(split.labels[wrong].tolist(), predicted[wrong].tolist(), strict=True))
-    found, shown = [], dict[int, dict[str, Any]]()
-    for pair, count in Counter(pairs).most_common(_CONFUSIONS):
-        rows = [row for row, other in zip(wrong.tolist(), pairs, strict=True) if other == pair][:_EACH]
-        shown |= {
-            row: thumbnail(dataset, split, row) | {"confidence": float(probabilities[row, pair[1]])} for row in rows
-        }
-        pictures = [shown[row] for row in rows]
-        found.append({"label": classes[pair[0]], "predicted": classes[pair[1]], "count": count, "pictures": pictures})
+    found, firsts = list[dict[str, Any]](), []
+    for (label, guess), count in Counter(pairs).most_common(_CONFUSIONS):
+        rows = [row for row, pair in zip(wrong.tolist(), pairs, strict=True) if pair == (label, guess)][:_EACH]
+        pictures = [thumbnail(dataset, split, row) | {"confidence": float(probabilities[row, guess])} for row in rows]
+        found.append({"label": classes[label], "predicted": classes[guess], "count": count, "pictures": pictures})
+        firsts.append(rows[0])
     with suppress(UserError):  # a user's own model may have no maps to draw from
-        heat = explain([_picture(dataset, split, row, 2 * _SIDE) for row in shown], predicted[list(shown)].tolist())
-        for picture, overlay in zip(shown.values(), heat, strict=True):
-            picture["heat"] = _jpeg(overlay)
+        heat = explain([_picture(dataset, split, row, 2 * _SIDE) for row in firsts], predicted[firsts].tolist())
+        for confusion, overlay in zip(found, heat, strict=True):
+            confusion["heat"] = _jpeg(overlay)
     return found
 
 

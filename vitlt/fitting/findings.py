@@ -53,7 +53,8 @@ def write_findings(folder: Path, fitted: Fitted) -> Row:
     doubted = suspects(plain, train.labels)
 
     def accuracy(logits: Scores) -> float:
-        return balanced_accuracy(decisions.decide(logits[counted]).labels, train.labels[counted])
+        """With no operating point, whose threshold suits only the logits that it was set on."""
+        return balanced_accuracy(decisions.adjusted(logits[counted]).argmax(1), train.labels[counted])
 
     split, logits, groups, seen = train.take(counted), found.logits[counted], folds.groups[counted], None
     verdicts = decisions.decide(logits)
@@ -90,6 +91,7 @@ def write_findings(folder: Path, fitted: Fitted) -> Row:
         "chosen": found.best.name,
         "repeats": {"groups": len(repeats), "images": sum(map(len, repeats)), "all_alike": fitted.grouping.all_alike},
         "with_repeats_in_training": accuracy(plain),
+        "without_repeats_in_training": accuracy(found.logits),
         "test_images_repeating_training": seen,
         "by_distance": accuracy_by_distance(
             fitted.embeddings, folds, [(plain_folds, plain), (folds.numbers, found.logits)]

@@ -25,6 +25,7 @@ from vitlt.runs.trained import Member
 from vitlt.system import backend
 
 _SHOWN = 448  # pixels, on the longer side
+_CELLS = 16  # on a side; the first maps of a CNN are as fine as the image, and as noisy
 _GLOW, _MOST_OPAQUE = (255, 40, 0), 0.7
 
 
@@ -57,30 +58,29 @@ def overlay(image: Image.Image, heat: np.ndarray) -> Image.Image:
 def _compiled(model: Classifier, inputs: InputSpec) -> Callable[..., jax.Array]:
     backend.tune_process()
 
-    def credits(variables: Variables, image: jax.Array, lead: jax.Array) -> jax.Array:
-        def score(nudges: list[jax.Array] | None) -> tuple[jax.Array, list[jax.Array]]:
-            logits, maps = _tapped(model, variables, normalise(image[None], inputs), nudges)
-            return logits[0] @ lead, maps
+    def score(total: jax.Array, variables: Variables, image: jax.Array, lead: jax.Array) -> jax.Array:
+        return _tapped(model, variables, normalise(image[None], inputs), total)[0] @ lead
 
-        nudges = [jnp.zeros(each.shape, each.dtype) for each in jax.eval_shape(score, None)[1]]
-        if not nudges:
-            raise UserError("This model's embed and backbone give no tokens or feature maps to draw a heat map from.")
-        slopes, maps = jax.grad(score, has_aux=True)(nudges)
-        grids = [
-            (_grid(slope) * (_grid(x) - _grid(x).mean((0, 1)))).sum(-1) for slope, x in zip(slopes, maps, strict=True)
-        ]
-        # The first maps of a CNN are as fine as the image, and as noisy.
-        side = min(max(map(len, grids)), 16)
-        return sum(jax.image.resize(grid * grid.size / side**2, (side, side), "linear") for grid in grids)  # type: ignore[return-value]
-
-    return backend.jit(credits)
+    return backend.jit(lambda *arguments: jax.grad(score)(jnp.zeros((_CELLS, _CELLS)), *arguments))
 
 
-def _tapped(
-    model: Classifier, variables: Variables, images: jax.Array, nudges: list[jax.Array] | None
-) -> tuple[Any, list[jax.Array]]:
-    """Logits, and the outputs of the embedding and of each block, to each of which its nudge is added."""
-    maps: list[jax.Array] = []
+@jax.custom_vjp
+def _credited(x: jax.Array, total: jax.Array) -> jax.Array:
+    """`x`, whose positions' credits come out as the gradient of `total`, so that one backward pass sums all depths."""
+    return x
+
+
+def _credits(x: jax.Array, slope: jax.Array) -> tuple[jax.Array, jax.Array]:
+    grid = (_grid(slope) * (_grid(x) - _grid(x).mean((0, 1)))).sum(-1)
+    return slope, jax.image.resize(grid * grid.size, (_CELLS, _CELLS), "linear")
+
+
+_credited.defvjp(lambda x, total: (x, x), _credits)
+
+
+def _tapped(model: Classifier, variables: Variables, images: jax.Array, total: jax.Array) -> Any:
+    """Logits, with the outputs of the embedding and of each block credited to `total`."""
+    tapped = []
 
     def tap(call: Callable[..., Any], arguments: Any, keywords: Any, context: Any) -> Any:
         output, path = call(*arguments, **keywords), context.module.path
@@ -89,11 +89,14 @@ def _tapped(
         )
         if not wanted or isinstance(context.module, nn.LayerNorm) or np.ndim(output) < 3 or output[0, ..., 0].size < 4:
             return output
-        maps.append(output)
-        return output if nudges is None else output + nudges[len(maps) - 1]
+        tapped.append(path)
+        return _credited(output, total)
 
     with nn.intercept_methods(tap):
-        return model.apply(variables, images), maps
+        logits = model.apply(variables, images)
+    if not tapped:
+        raise UserError("This model's embed and backbone give no tokens or feature maps to draw a heat map from.")
+    return logits
 
 
 def _grid(x: jax.Array) -> jax.Array:

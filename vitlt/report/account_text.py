@@ -35,7 +35,7 @@ def summary(result: Row) -> tuple[list[str], list[str]]:
 def _warnings(fit: Row) -> list[str]:
     if not fit:
         return []
-    warnings, unseen = [], fit["cross_validation"]["balanced_top1"]
+    warnings, unseen = [], fit["without_repeats_in_training"]
     if fit["repeats"]["all_alike"]:
         warnings.append(
             "Warning: nearly every class looks like shots of a single object, so the figures hold only for more shots "
@@ -49,7 +49,7 @@ def _warnings(fit: Row) -> list[str]:
     if seen := fit["test_images_repeating_training"]:
         warnings.append(
             f"Warning: {seen:,} test image(s) look like repeats of training images, which flatters the test figure. "
-            f"Cross-validation, which keeps repeats together, gives {unseen:.0%}."
+            f"Cross-validation, which keeps repeats together, gives {fit['cross_validation']['balanced_top1']:.0%}."
         )
     return warnings
 
