@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -31,6 +32,14 @@ def real_data():
     if "VITLT_TEST_DATA" not in os.environ:
         pytest.skip("VITLT_TEST_DATA is not set")
     return Path(os.environ["VITLT_TEST_DATA"])
+
+
+@pytest.fixture(autouse=True)
+def usual_logging():
+    """A command takes over vitlt's logger for its process, after which `caplog` would see nothing."""
+    logger = logging.getLogger("vitlt")
+    logger.handlers, logger.propagate = [], True
+    logger.setLevel(logging.NOTSET)
 
 
 @pytest.fixture

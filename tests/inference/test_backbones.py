@@ -86,7 +86,7 @@ def test_a_malformed_repository_name_gets_a_message(name):
 def test_pretrained_models_agree_with_timm_on_real_photographs(name, real_data, socket_enabled):
     torch, timm = pytest.importorskip("torch"), pytest.importorskip("timm")
     record, files = pretrained_models()[name], sorted((real_data / "imagenet-sample").glob("*.JPEG"))[:3]
-    size = {"img_size": 224} if "dino" in name else {}
+    weights, size = read_weights(record.repository), {"img_size": 224} if "dino" in name else {}
     original = timm.create_model(record.repository.removeprefix("timm/"), pretrained=True, **size).eval()
     settings = timm.data.resolve_data_config(model=original) | {"input_size": (3, 224, 224), "interpolation": "bicubic"}
     assert (record.mean, record.std, record.eval_crop) == (settings["mean"], settings["std"], settings["crop_pct"])
@@ -96,7 +96,7 @@ def test_pretrained_models_agree_with_timm_on_real_photographs(name, real_data, 
 
     spec, classes = ModelSpec(name, getattr(MODELS[name].shape, "patch", 16)), original.num_classes
     shapes = variable_shapes(build_model(spec, classes or 1), 224)
-    variables = from_timm(read_weights(record.repository), shapes, name, with_head=True)
+    variables = from_timm(weights, shapes, name, with_head=True)
     if not classes:  # DINOv2 has no head, and timm gives its features
         del variables["params"]["head"]
     member = Member(spec, InputSpec(224, record.mean, record.std, record.eval_crop), variables, precision="float32")
