@@ -1,5 +1,4 @@
 import errno
-import logging
 import os
 import shutil
 
@@ -220,10 +219,9 @@ def test_a_run_reads_the_named_columns_and_keeps_each_patient_on_one_side(tmp_pa
     assert load_as_recorded(DataSpec("custom"), tmp_path, ungrouped.fingerprint).fingerprint == ungrouped.fingerprint
 
 
-def test_every_run_hears_of_identical_files_under_two_labels(tmp_path, caplog, monkeypatch):
+def test_every_run_hears_of_identical_files_under_two_labels(tmp_path, caplog):
     write_photos(tmp_path, {"a": 5, "b": 5})
     shutil.copy(tmp_path / "a/000.png", tmp_path / "b/copy.png")
-    monkeypatch.setattr(logging.getLogger("vitlt"), "handlers", [caplog.handler])
     load(tmp_path)
     assert "a/000.png = b/copy.png" in caplog.text
 

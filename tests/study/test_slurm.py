@@ -93,5 +93,5 @@ def test_bad_settings_are_refused_before_anything_is_written(tmp_path, submit, s
 
 
 def test_the_submitting_process_warns_once_of_a_beta_that_does_nothing(tmp_path, submit, cli):
-    printed = cli("study", "--config=table2:digits,rho=10,beta=0.0123", f"--workdir={tmp_path / 's'}", "--slurm")
-    assert printed.count("beta=0.0123 is too small") == 1
+    printed = cli("study", "--config=table2:digits,rho=10,beta=0.0124", f"--workdir={tmp_path / 's'}", "--slurm")
+    assert printed.count("beta=0.0124 is too small") == 1
