@@ -3,7 +3,7 @@
     python scripts/benchmark_commands.py [--images 100]
 
 The inputs are JPEGs of ImageNet's size, cut from two photographs; the larger has ten times the classes too. It
-downloads DeiT-T's weights. Compiled programs are cached beforehand, and nothing else is.
+downloads DeiT-T's weights. Compiled programs are cached beforehand, and no image's features are.
 """
 
 import argparse
@@ -41,7 +41,8 @@ def commands(scale: int) -> dict[str, list[str]]:
         "report": "report run",
         "evaluate": "evaluate run new",
         "predict": "predict run new",
-        "export for timm": "export run model.safetensors",
+        "explain": "explain run new/class0",
+        "export to ONNX": "export run model.onnx",
         "export for JAX": "export run model.jaxexport",
     }
     loading = {"vitlt.load": ["-c", "import vitlt; vitlt.load('run')"]}

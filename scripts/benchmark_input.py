@@ -57,7 +57,6 @@ def timm_pipeline(photos: str) -> Callable[[], None]:
 
 
 def predict_in_timm(photos: str, exported: str) -> None:
-
     import timm.data
     import torch
     from safetensors import safe_open
@@ -113,8 +112,9 @@ def main() -> None:
 
         with tempfile.TemporaryDirectory() as folder:
             command("-m", "vitlt.main", "export", arguments.predict, exported := Path(folder) / "model.safetensors")()
-            ours = command("-m", "vitlt.main", "predict", arguments.predict, photos)
-            sides = {"vitlt predict": ours, "timm": command(__file__, photos, "--in_timm", exported)}
+            ours = "-m", "vitlt.main", "predict", arguments.predict, photos
+            sides = {"vitlt predict": command(*ours), "with --int8": command(*ours, "--int8")}
+            sides["timm"] = command(__file__, photos, "--in_timm", exported)
             compare(sides, arguments.repeats, len(list(images_under(photos))))
     else:
         theirs = timm_pipeline(photos)

@@ -102,9 +102,10 @@ def read_weights(source: str) -> dict[str, np.ndarray]:
 
 def _download(repository: str) -> Path:
     import huggingface_hub  # slow to import
+    from huggingface_hub import constants
 
     # Some mirrors are set up with a timeout of decades, which overflows in httpcore2 2.19.
-    huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT = min(huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT, 86_400)
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 86_400)
     try:
         cached = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
         return Path(
