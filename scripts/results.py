@@ -60,7 +60,7 @@ class Experiment:
         ]
 
 
-QUICK_LENGTHS = ("quick,epochs=2", "quick,epochs=4", "quick", "quick,epochs=10")
+QUICK_LENGTHS = ("quick,epochs=2", "quick,epochs=3", "quick,epochs=4", "quick", "quick,epochs=10")
 
 EXPERIMENTS = [
     Experiment("quick", "train", tuple(f"cifar10_lt:{words}" for words in QUICK_LENGTHS)),
