@@ -8,7 +8,6 @@ from vitlt.data.dataset import Split
 from vitlt.data.subsets import units_of
 from vitlt.decisions import Decisions, HeldOut, calibrate, set_unfamiliar
 from vitlt.decisions.unfamiliar import even_sample
-from vitlt.evaluation.outputs import split_outputs
 from vitlt.models import Variables
 from vitlt.training.plan import Plan
 
@@ -21,11 +20,8 @@ def with_validation(usual: Decisions, plan: Plan, variables: Variables, logits: 
     dataset, validation = plan.dataset, plan.dataset.splits["val"]
 
     def sample_of(split: Split) -> tuple[np.ndarray, np.ndarray]:
-        split, workers = split.take(even_sample(split.labels, _MOST_IMAGES)), plan.config.machine.workers
-        features = split_outputs(
-            plan.model(), plan.inputs, variables, dataset, split, workers=workers, features=True, mirror=plan.mirror
-        )
-        return features, split.labels
+        split = split.take(even_sample(split.labels, _MOST_IMAGES))
+        return plan.outputs(variables, split, features=True), split.labels
 
     rows = np.sort(np.random.RandomState(0).permutation(len(logits))[: _MOST_SCORES // len(dataset.classes)])
     held = HeldOut(logits[rows], validation.labels[rows], units_of(validation)[rows])

@@ -8,12 +8,13 @@ from ml_collections import ConfigDict
 
 from vitlt.config.fields import spec_from
 from vitlt.data.augment import AugmentSpec
-from vitlt.data.dataset import Dataset
+from vitlt.data.dataset import Dataset, Split
 from vitlt.data.order import Order
 from vitlt.data.preprocess import InputSpec
+from vitlt.evaluation.outputs import split_outputs
 from vitlt.methods.phases import Phase, phases_of, step_bounds
 from vitlt.methods.weights import class_balanced_weights
-from vitlt.models import Classifier, ModelSpec, build_model
+from vitlt.models import Classifier, ModelSpec, Variables, build_model
 from vitlt.system import backend
 
 _EVALUATION_SHARE = 0.015  # of the run's time, taking an evaluated image as a third of a trained one
@@ -68,10 +69,6 @@ class Plan:
     def inputs(self) -> InputSpec:
         return spec_from(InputSpec, self.config.input, pixel_range=self.dataset.pixel_range)
 
-    @property
-    def mirror(self) -> bool:
-        return bool(self.config.input.mirrored)
-
     @cached_property
     def augment(self) -> AugmentSpec:
         spec, full_passes = spec_from(AugmentSpec, self.config.augment), self.config.augment.full_passes
@@ -82,6 +79,13 @@ class Plan:
         spec, half = spec_from(ModelSpec, self.config.model), backend.use_half(self.config.precision)
         spec = spec if additions else replace(spec, options=())
         return build_model(spec, len(self.dataset.classes), half=half, remat=remat)
+
+    def outputs(self, variables: Variables, split: Split, features: bool = False) -> np.ndarray:
+        """Logits or features, as the finished model will give them."""
+        model, workers, mirror = self.model(), self.config.machine.workers, bool(self.config.input.mirrored)
+        return split_outputs(
+            model, self.inputs, variables, self.dataset, split, workers=workers, features=features, mirror=mirror
+        )
 
     def span_at(self, step: int) -> Span:
         return next(span for span in self.spans if span.start <= step < span.stop)

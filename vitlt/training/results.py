@@ -9,7 +9,6 @@ import numpy as np
 
 from vitlt.errors import Diverged
 from vitlt.evaluation import metrics
-from vitlt.evaluation.outputs import split_outputs
 from vitlt.models import Variables
 from vitlt.runs import checkpoint
 from vitlt.runs.folder import Row, RunDir
@@ -23,8 +22,7 @@ from vitlt.training.plan import Plan
 
 def evaluate(plan: Plan, variables: Variables, split: str, step: int, logs: Logs) -> tuple[Row, metrics.Predictions]:
     dataset, images = plan.dataset, plan.dataset.splits[split]
-    workers = plan.config.machine.workers
-    logits = split_outputs(plan.model(), plan.inputs, variables, dataset, images, workers=workers, mirror=plan.mirror)
+    logits = plan.outputs(variables, images)
     if not np.isfinite(logits).all():
         raise Diverged(
             f"The model's outputs are not finite at step {step}. Try a lower --config.optim.lr in a new --workdir."
