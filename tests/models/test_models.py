@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vitlt.config.models import MODELS, ResNet
-from vitlt.models import ModelSpec, build_model, kernels, variable_shapes, vit
+from vitlt.models import ModelSpec, build_model, kernels, parts, variable_shapes, vit
 from vitlt.system import backend
 
 
@@ -54,6 +54,16 @@ def test_tuned_convolutions_and_their_gradients_are_xlas(height, width, shape):
     random, (size, stride) = np.random.RandomState(0), shape
     arguments = np.float32(random.randn(2, height, width, 16)), np.float32(random.randn(size, size, 16, 5))
     assert_matches_plain(lambda x, kernel: kernels.convolve(x, kernel, stride, False), arguments, 2e-5)
+
+
+@pytest.mark.parametrize(("batch", "images"), [(12, 3), (10, 1), (7, 7)])
+def test_convolutions_in_parts_are_xlas(monkeypatch, batch, images):
+    monkeypatch.setattr(parts, "command_cores", lambda: 2)
+    monkeypatch.setattr(parts, "_PART_BYTES", 0)  # so a part is as large as the 36 x 16 x 8 transformed weights
+    assert parts.size(batch, 8 * 12 * 16, 36 * 16 * 8) == images
+    random = np.random.RandomState(0)
+    arguments = np.float32(random.randn(batch, 7, 12, 16)), np.float32(random.randn(3, 3, 16, 8))
+    assert_matches_plain(lambda x, kernel: kernels.convolve(x, kernel, 1, False), arguments, 2e-5)
 
 
 def test_a_tuned_imagenet_resnet_and_its_gradients_are_the_plain_ones(monkeypatch):

@@ -13,6 +13,8 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
+from vitlt.models import parts
+
 _TILE = 4
 _INPUT = np.array(
     [
@@ -36,7 +38,9 @@ def convolve(x: Float[Array, "batch h w a"], kernel: Float[Array, "3 3 a b"]) ->
     _, height, width, _ = x.shape
     x = jnp.pad(x, ((0, 0), (0, -height % _TILE), (0, -width % _TILE), (0, 0)))
     transformed = (_KERNEL @ kernel.reshape(9, -1)).reshape(36, *kernel.shape[2:])
-    return _convolve(x, transformed)[:, :height, :width]
+    images = parts.size(len(x), 4 * x.shape[1] * x.shape[2] * max(kernel.shape[2:]), 4 * transformed.size)
+    y = _convolve(x, transformed) if images == len(x) else _convolve_in_parts(images, x, transformed)
+    return y[:, :height, :width]
 
 
 @jax.custom_vjp
@@ -57,6 +61,20 @@ def _backward(saved: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
 
 
 _convolve.defvjp(_forward, _backward)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _convolve_in_parts(images: int, x: Array, kernel: Array) -> Array:
+    return parts.apply(lambda x: (_forward(x, kernel)[0], None), images, x)[0]
+
+
+def _backward_in_parts(images: int, saved: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
+    """Making the tiles again in cache is faster than reading them from memory."""
+    x, kernel = saved
+    return parts.apply(lambda x, dy: _backward((_to_tiles(x, overlap=1), kernel), dy), images, x, dy)
+
+
+_convolve_in_parts.defvjp(lambda images, *saved: (_convolve_in_parts(images, *saved), saved), _backward_in_parts)
 
 
 def _rows(tiles: Array) -> Float[Array, "36 tiles channels"]:

@@ -2,10 +2,24 @@
 
 import os
 import sys
+from functools import cache
 
 
 def cpu_count() -> int:
     return os.process_cpu_count() or 1
+
+
+@cache
+def command_cores() -> int:
+    """Those of the whole command, also in a worker that keeps to a share, so that it computes as a lone run does."""
+    return cpu_count()
+
+
+def keep_to_share(share: int, shares: int) -> None:
+    """Of the cores. XLA then starts a thread for each of these alone, and a core's cache holds one run's work."""
+    command_cores()
+    if sys.platform == "linux" and len(cores := sorted(os.sched_getaffinity(0))) >= shares:
+        os.sched_setaffinity(0, cores[share::shares])
 
 
 def with_huge_pages() -> dict[str, str]:
