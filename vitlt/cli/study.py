@@ -27,7 +27,7 @@ def add_commands(commands: Any) -> None:
     add_config(parser)
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--dry_run", action="store_true", help="print the tree, and the epochs, disk and time needed")
-    where.add_argument("--jobs", type=positive, metavar="N", help="branches to train at once (default: one to a GPU)")
+    where.add_argument("--jobs", type=positive, metavar="N", help="branches to train at once (default: as many as pay)")
     where.add_argument("--slurm", nargs="?", const="", metavar="SETTINGS", help="submit jobs; e.g. partition=gpu")
     parser = add_command(commands, report, "report")
     parser.add_argument("folder", help="a fit, a run or a study, finished or not")
@@ -46,7 +46,7 @@ def study(arguments: argparse.Namespace) -> None:
         arguments.workdir,
         arguments.data_dir,
         overrides=arguments.overrides,
-        jobs=arguments.jobs,
+        jobs=arguments.jobs or ("auto" if arguments.slurm is None else None),
         slurm=arguments.slurm,
         announce=partial(print, flush=True),
         show=print_sheets,

@@ -113,5 +113,10 @@ def vit_shape(model: str) -> Vit | None:
     return shape if isinstance(shape, Vit) else None
 
 
+def is_small(model: str, size: int) -> bool:
+    """Whether a step of `model` on images of this side is too little work to keep a CPU's cores busy."""
+    return model in MODELS and MODELS[model].million_parameters < 1 and size <= 32
+
+
 def pretrained_models() -> dict[str, Pretrained]:
     return {name: record.pretrained for name, record in MODELS.items() if record.pretrained}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from vitlt.errors import UserError, itemise
 from vitlt.report import formats, write_report
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from vitlt.study.runner import Executor
 
 log = logging.getLogger(__name__)
+
+Jobs = int | Literal["auto"] | None
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def run(
     *,
     words: str = "",
     overrides: Mapping[str, Any] | None = None,
-    jobs: int | None = None,
+    jobs: Jobs = None,
     slurm: str | None = None,
     announce: Callable[[str], None] = log.info,
     show: Callable[[list[Sheet]], None] = lambda sheets: None,
@@ -92,9 +94,9 @@ def dry_run(
     return "\n".join([*preview.tree_lines(study), preview.totals(study), forecast(study)])
 
 
-def _executor(jobs: int | None, slurm: str | None) -> "Executor":
-    if jobs is not None and (slurm is not None or jobs < 1):
-        raise UserError("Give either jobs, a whole number above 0, or slurm.")
+def _executor(jobs: Jobs, slurm: str | None) -> "Executor":
+    if jobs is not None and (slurm is not None or (jobs != "auto" and not (isinstance(jobs, int) and jobs > 0))):
+        raise UserError('Give either jobs, which is "auto" or a whole number above 0, or slurm.')
     if slurm is None:
         from vitlt.study import local
 

@@ -1,4 +1,4 @@
-"""Executors for one machine: in this process, or with a worker process for each GPU."""
+"""Executors for one machine: in this process, or with a worker process for each GPU or share of the cores."""
 
 import logging
 import multiprocessing
@@ -13,21 +13,30 @@ from concurrent.futures.process import BrokenProcessPool
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+import psutil
+
+from vitlt.config.models import is_small
+from vitlt.config.recipes import NATIVE_SIZES
 from vitlt.errors import Interrupted, UserError
 from vitlt.study.jobs import prepare_worker
 from vitlt.study.runner import Executor, Work
+from vitlt.system.host import cpu_count, keep_to_share
 from vitlt.system.progress import show_messages
 from vitlt.system.signals import stop_requests
 
 log = logging.getLogger(__name__)
 
+_WORKER_BYTES = 3 * 10**9  # ResNet-32 with three views of each image needs nearly this
 
-def executor(jobs: int | None) -> Executor:
-    """By default, a job at a time on each GPU."""
+
+def executor(jobs: int | Literal["auto"] | None) -> Executor:
+    """By default, a job at a time on each GPU. With "auto", a CPU also trains small models side by side."""
     from vitlt.system import backend
 
+    if jobs == "auto":
+        return executor(None) if backend.has_nvidia_gpu() else _on_shares_of_the_cores
     gpus: list[Any] = visible_gpus() if backend.has_nvidia_gpu() and jobs != 1 else []
     jobs = jobs or len(gpus)
     if gpus and jobs > len(gpus):
@@ -37,6 +46,23 @@ def executor(jobs: int | None) -> Executor:
     backend.tune_process()
     backend.warn_of_unused_gpu()
     return in_turn
+
+
+def _on_shares_of_the_cores(work: list[Work]) -> None:
+    executor(cpu_jobs(work))(work)
+
+
+def cpu_jobs(work: list[Work]) -> int:
+    """A process for each tree of small models on small built-in data, as far as the cores and the free memory go."""
+
+    def is_light(item: Work) -> bool:
+        config = item.job.config
+        small = is_small(config["model"]["name"], config["input"]["size"]) and config["data"]["source"] in NATIVE_SIZES
+        return small and not config["distill"]["teacher"]
+
+    if not all(map(is_light, work)):
+        return 1
+    return max(1, min(len(work), cpu_count(), psutil.virtual_memory().available // _WORKER_BYTES))
 
 
 class _Progress:
@@ -72,8 +98,10 @@ def visible_gpus() -> list[str]:
     return os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus)))).split(",")[:gpus]
 
 
-def _start_worker(gpu: str | None, files: tuple[Path, ...]) -> None:
-    if gpu is not None:
+def _start_worker(gpus: list[str | None], slot: int, files: tuple[Path, ...]) -> None:
+    if (gpu := gpus[slot]) is None:
+        keep_to_share(slot, len(gpus))
+    else:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on, as SIGTERM
     show_messages(bars=False)
@@ -97,7 +125,7 @@ def in_parallel(gpus: list[str | None], work: list[Work]) -> None:
 
     def worker(slot: int) -> ProcessPoolExecutor:
         return ProcessPoolExecutor(
-            1, multiprocessing.get_context("spawn"), _start_worker, (gpus[slot], work[0].job.files)
+            1, multiprocessing.get_context("spawn"), _start_worker, (gpus, slot, work[0].job.files)
         )
 
     workers = [worker(slot) for slot in range(len(gpus))]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from vitlt.config.models import is_small, vit_shape
 from vitlt.data import order, stream
 from vitlt.data.preprocess import CROP_DRAWS, InputSpec
 from vitlt.methods.phases import MOST_PHASES
@@ -114,7 +115,8 @@ def dispatch_for(plan: Plan, loading: str) -> Dispatch:
         return Dispatch() if config.deterministic else Dispatch(_GPU_STEPS)
     # XLA maps its scratch memory anew for each dispatch, which costs ResNet-32 two fifths of a single step. Micro-
     # batches keep a ViT's small, and other models may have convolutions, which a CPU runs far slower in a loop.
-    small_cnn = config.model.name in ("resnet32", "quicknet") and config.input.size <= 32 and not config.distill.teacher
+    name = config.model.name
+    small_cnn = is_small(name, config.input.size) and not vit_shape(name) and not config.distill.teacher
     return Dispatch(_CPU_STEPS, padded=True) if small_cnn else Dispatch()
 
 
