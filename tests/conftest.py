@@ -43,6 +43,17 @@ def usual_logging():
 
 
 @pytest.fixture
+def optimised():
+    """For the few programs that run for longer than it takes to optimise them."""
+    import jax
+
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
+
+
+@pytest.fixture
 def in_float32(monkeypatch):
     """As on a machine without bfloat16, for comparisons that are finer than its rounding."""
     from vitlt.system import backend

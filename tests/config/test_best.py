@@ -94,7 +94,7 @@ def test_augmentation_grows_with_the_passes_of_a_run(epochs, share):
     assert (augment.magnitude, augment.erase, augment.mixup) == pytest.approx((9 * share, 0.25 * share, 0.8 * share))
 
 
-def test_best_lifts_the_rare_digits(tmp_path):
+def test_best_lifts_the_rare_digits(tmp_path, optimised):
     plain, best = (train_tiny(f"rho=50,epochs=30,{words}", tmp_path / words).result() for words in ("ce", "best"))
     assert best["few"] > plain["few"] + 0.2 and best["top1"] > plain["top1"]
 
