@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -9,9 +10,10 @@ from vitlt.config import load_config
 from vitlt.errors import UserError
 from vitlt.runs.naming import folder_name
 from vitlt.runs.paper import paper_runs
-from vitlt.study import Claim, Finding, Table, dry_run, forecast
+from vitlt.study import Claim, Finding, Table, dry_run, forecast, local
 from vitlt.study.flops import forward_flops
 from vitlt.study.load import load_study
+from vitlt.study.runner import Work
 from vitlt.study.tree import plan_tree
 
 
@@ -142,3 +144,23 @@ def test_the_forecast_counts_shared_work_once_and_a_frozen_body_as_a_forward_pas
 def test_a_dry_run_imports_neither_jax_nor_scipy():
     program = "import sys, vitlt.study as s; s.dry_run('reproduce'); print({'jax', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    "specs,cores,free_gb,jobs",
+    [
+        (["cifar10_lt:quick", "cifar10_lt:resnet32", "digits_lt:vit_xxs"], 8, 64, 3),
+        (["cifar10_lt:quick"] * 5, 4, 64, 4),
+        (["cifar10_lt:quick"] * 5, 4, 7, 2),
+        (["cifar10_lt:quick"] * 5, 4, 1, 1),
+        (["cifar10_lt:quick", "cifar10_lt:deit_t"], 8, 64, 1),
+        (["cifar10_lt:resnet32,input.size=64"] * 2, 8, 64, 1),
+        (["custom:quick"] * 2, 8, 64, 1),
+        ([], 8, 64, 1),
+    ],
+)
+def test_a_cpu_trains_only_small_runs_side_by_side_and_only_as_many_as_fit(monkeypatch, specs, cores, free_gb, jobs):
+    monkeypatch.setattr(local, "cpu_count", lambda: cores)
+    monkeypatch.setattr(local.psutil, "virtual_memory", lambda: SimpleNamespace(available=free_gb * 10**9))
+    work = [Work(SimpleNamespace(config=load_config(spec).to_dict()), 1, []) for spec in specs]
+    assert local.cpu_jobs(work) == jobs

@@ -1,9 +1,11 @@
+import os
 import subprocess
 import sys
 
 import pytest
 
 import vitlt
+from vitlt.system.host import cpu_count
 
 PROGRAM = """
 import os, sys
@@ -33,3 +35,12 @@ def test_a_program_that_runs_the_command_in_its_own_process_is_not_restarted(mon
     program = "import runpy; print('once', flush=True); runpy.run_module('vitlt.main', run_name='__main__')"
     printed = subprocess.check_output([sys.executable, "-c", program, "--version"], text=True, timeout=60)
     assert printed.split() == ["once", vitlt.__version__]
+
+
+@pytest.mark.skipif(sys.platform != "linux" or cpu_count() < 2, reason="needs cores that a process can keep to")
+def test_workers_divide_the_cores_and_still_know_how_many_the_command_has():
+    program = "import os; from vitlt.system import host; host.keep_to_share({}, 2)\n"
+    program += "print(host.command_cores(), *os.sched_getaffinity(0))"
+    printed = [subprocess.check_output([sys.executable, "-c", program.format(share)]).split() for share in (0, 1)]
+    assert [int(words[0]) for words in printed] == [cpu_count()] * 2
+    assert sorted(int(core) for words in printed for core in words[1:]) == sorted(os.sched_getaffinity(0))

@@ -28,7 +28,7 @@ from vitlt.system.signals import stop_requests
 
 log = logging.getLogger(__name__)
 
-_WORKER_BYTES = 3 * 10**9  # ResNet-32 with three views of each image needs nearly this
+_WORKER_BYTES = 3 * 10**9  # room for ResNet-32 on three views of each image
 
 
 def executor(jobs: int | Literal["auto"] | None) -> Executor:
@@ -49,7 +49,9 @@ def executor(jobs: int | Literal["auto"] | None) -> Executor:
 
 
 def _on_shares_of_the_cores(work: list[Work]) -> None:
-    executor(cpu_jobs(work))(work)
+    from vitlt.system import backend
+
+    executor(cpu_jobs(work) if backend.on_cpu() else 1)(work)
 
 
 def cpu_jobs(work: list[Work]) -> int:
