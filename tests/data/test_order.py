@@ -36,3 +36,9 @@ def test_an_epoch_may_be_any_number_of_passes(passes, seen):
     order = Order(np.zeros(40, int), 10, 0, passes=passes)
     rows = np.concatenate([order.rows(step) for step in range(order.steps_per_epoch)])
     assert len(rows) == 40 * passes and set(np.bincount(rows, minlength=40)) == seen
+
+
+@pytest.mark.parametrize("least,seen", [(30, {1}), (100, {2, 3})])
+def test_an_epoch_of_too_few_images_goes_over_them_evenly_again(least, seen):
+    rows = epoch(Order(np.zeros(40, int), 10, 0, least_per_epoch=least), 1)
+    assert len(rows) == max(40, least) and set(np.bincount(rows)) == seen

@@ -6,6 +6,7 @@ from helpers import photograph, random_variables, train_tiny
 import vitlt
 from vitlt.config import load_config
 from vitlt.config.checks import corrections
+from vitlt.data.dataset import Dataset, Split
 from vitlt.data.digits import read_digits
 from vitlt.errors import UserError
 from vitlt.methods import optim
@@ -13,6 +14,7 @@ from vitlt.methods.schedules import OptimizerSpec
 from vitlt.models import init_variables
 from vitlt.models.quicknet import PATCH_AXES, quicknet
 from vitlt.system import backend
+from vitlt.training.plan import Plan
 
 
 def test_the_fixed_axes_leave_a_photographs_patches_nearly_uncorrelated():
@@ -79,3 +81,9 @@ def test_a_mirrored_run_and_its_model_give_an_image_and_its_mirror_image_the_sam
     mirrored = read_digits().splits["test"].pixels[:, :, ::-1]
     np.testing.assert_allclose(vitlt.load(run.path).logits(mirrored), run.predictions()["logits"], atol=1e-4)
     assert [load_config(f"{data}_lt:quick").input.mirrored for data in ("cifar10", "digits")] == [True, None]
+
+
+@pytest.mark.parametrize("images,steps", [(300, 2500 // 128), (6400, 50)])
+def test_quick_gives_a_small_set_of_your_own_enough_steps(images, steps):
+    dataset = Dataset(("a", "b"), {"train": Split(np.arange(images) % 2)})
+    assert Plan(load_config("custom:quick"), dataset).order.steps_per_epoch == steps

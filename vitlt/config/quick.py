@@ -23,8 +23,10 @@ RECIPE: dict[str, Any] = {
 
 # A few hundred 8 x 8 digits, which must not be mirrored.
 _DIGITS: dict[str, Any] = {"batch_size": 32, "input.size": 8, "augment.crop": "none", "augment.flip": False}
+# Six passes over a thousand photographs would be some forty steps.
+_OWN_DATA: dict[str, Any] = {"data.least_per_epoch": 2500}
 
 
 def recipe(source: str) -> dict[str, Any]:
     """The model's own recipe, without the correction for imbalance, which is `best`'s."""
-    return RECIPE | (_DIGITS if source == "digits" else {})
+    return RECIPE | {"digits": _DIGITS, "custom": _OWN_DATA}.get(source, {})

@@ -68,6 +68,7 @@ FIELDS = {
     "data.group_column": Field(str, "The label file's column of groups, which no split divides.", needs=_OWN_DATA),
     "data.loading": Field("auto", "Where the training images are kept.", one_of("auto", "device", "stream")),
     "data.passes": Field(float, "How many times an epoch goes over the images. Blank is once.", POSITIVE),
+    "data.least_per_epoch": Field(int, "An epoch of fewer images goes over them again, until it has this many.", POSITIVE),
     "data.repeats": Field(1, "Repeated augmentation: how many times a batch holds each of its images.", POSITIVE),
     "data.drop_last": Field(False, "Drops an epoch's last partial batch."),
 

@@ -31,10 +31,15 @@ class Order:
     repeats: int = 1
     drop_last: bool = False
     passes: float = 1.0  # over the images, in an epoch
+    least_per_epoch: int = 0
+
+    @property
+    def passes_taken(self) -> float:
+        return max(self.passes, self.least_per_epoch / len(self.labels))
 
     @property
     def steps_per_epoch(self) -> int:
-        samples = math.ceil(self.passes * len(self.labels))
+        samples = max(math.ceil(self.passes * len(self.labels)), self.least_per_epoch)
         if self.repeats > 1:  # as DeiT's sampler does
             samples = samples // _DEIT_MULTIPLE * _DEIT_MULTIPLE or samples
         return max(1, samples // self.batch_size) if self.drop_last else math.ceil(samples / self.batch_size)
@@ -44,7 +49,7 @@ class Order:
             return self._resampled(step, sampling_power)
         epoch, within = divmod(step, self.steps_per_epoch)
         samples = self.steps_per_epoch * self.batch_size
-        rows = _epoch_rows(self.seed, epoch, len(self.labels), math.ceil(self.passes), self.repeats, samples)
+        rows = _epoch_rows(self.seed, epoch, len(self.labels), math.ceil(self.passes_taken), self.repeats, samples)
         return rows[within * self.batch_size : (within + 1) * self.batch_size]
 
     @cached_property

@@ -52,7 +52,7 @@ class Plan:
 
     @property
     def _passes(self) -> float:
-        return self.config.epochs * self.order.passes
+        return self.config.epochs * self.order.passes_taken
 
     def _with_decay(self, phase: Phase) -> Phase:
         memory = self.config.optim.memory
