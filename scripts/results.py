@@ -14,6 +14,7 @@ from statistics import mean, stdev
 from ml_collections import ConfigDict
 
 from vitlt.config import load_config
+from vitlt.report.outcome import Outcome
 from vitlt.runs.folder import Row, RunDir, read_json, write_json
 from vitlt.runs.naming import folder_name
 from vitlt.runs.paper import paper_figure
@@ -92,7 +93,14 @@ EXPERIMENTS = [
             for words in ("resnet32,best,epochs=30", "vit_xs,drw,epochs=30", "vit_xs,best,epochs=30", "deit_t,best")
         ),
     ),
-    Experiment("Every method", "study", ("methods:seeds=3",)),
+    Experiment(
+        "Every method",
+        "study",
+        ("methods:seeds=3,epochs=3",),
+        "Each is on `quick`'s network and optimiser, with mirrored evaluation. The machine's speed drifted, so a time\n"
+        "is good to about a quarter. [Methods](methods.md#what-the-table-shows) says where the order departs from the\n"
+        "literature's.",
+    ),
 ]
 
 
@@ -115,8 +123,7 @@ def shown_runs() -> set[str]:
 
 def add(run: RunDir, hardware: str) -> None:
     record, result = run.record(), run.result()
-    epochs = [row for row in run.metrics() if row["split"] == "train"]
-    seconds = sum(record.steps_per_epoch * record.config.batch_size / row["images_per_second"] for row in epochs)
+    seconds = Outcome.read(run).training_seconds()
     figures = {name: result[name] for name in _KEPT} | {"hardware": hardware, "minutes": round(seconds / 60, 2)}
     write_json(RESULTS / f"{folder_name(record.config, RESULTS)}.json", figures)
 

@@ -80,7 +80,9 @@ def test_a_fork_is_bit_identical_to_the_run_alone(tmp_path, alone, method, monke
     assert ours == theirs
 
 
-@pytest.mark.parametrize("words", ["drw,beta=0", "rs,resample.power=1", "distill={teacher},distill.share=0"])
+@pytest.mark.parametrize(
+    "words", ["drw,beta=0", "rs,resample.power=1", "optim.sam=1e-12", "distill={teacher},distill.share=0"]
+)
 def test_methods_reduce_to_cross_entropy_at_their_neutral_setting(tmp_path, alone, words):
     plain_run = alone("tiny_mlp,ce")
     run = train_tiny(f"tiny_mlp,{words}".format(teacher=plain_run.path), tmp_path)
