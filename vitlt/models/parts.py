@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from vitlt.system.host import command_cores
@@ -37,6 +36,6 @@ def apply(function: Callable[..., tuple[Array, Any]], images: int, *batches: Arr
         return jax.tree.map(jnp.add, total, term), values
 
     zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(part, 0)[1])
-    starts = np.arange(0, len(batches[0]), images).reshape(_LOOPS, -1)
+    starts = jnp.arange(0, len(batches[0]), images).reshape(_LOOPS, -1)
     totals, values = zip(*(lax.scan(step, zero, own) for own in starts), strict=True)
     return lax.optimization_barrier(lax.collapse(jnp.concatenate(values), 0, 2)), jax.tree.map(jnp.add, *totals)
