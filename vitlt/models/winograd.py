@@ -65,7 +65,12 @@ _convolve.defvjp(_forward, _backward)
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _convolve_in_parts(images: int, x: Array, kernel: Array) -> Array:
-    return parts.apply(lambda x: (_forward(x, kernel)[0], None), images, x)[0]
+    """In parts only under a gradient. Evaluation's batches are small already, and are faster whole."""
+    return _forward(x, kernel)[0]
+
+
+def _forward_in_parts(images: int, x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
+    return parts.apply(lambda x: (_forward(x, kernel)[0], None), images, x)[0], (x, kernel)
 
 
 def _backward_in_parts(images: int, saved: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
@@ -74,7 +79,7 @@ def _backward_in_parts(images: int, saved: tuple[Array, Array], dy: Array) -> tu
     return parts.apply(lambda x, dy: _backward((_to_tiles(x, overlap=1), kernel), dy), images, x, dy)
 
 
-_convolve_in_parts.defvjp(lambda images, *saved: (_convolve_in_parts(images, *saved), saved), _backward_in_parts)
+_convolve_in_parts.defvjp(_forward_in_parts, _backward_in_parts)
 
 
 def _rows(tiles: Array) -> Float[Array, "36 tiles channels"]:
