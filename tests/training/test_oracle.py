@@ -70,7 +70,7 @@ def torch_optimizer(name, model):
 
 @pytest.mark.parametrize(
     "name,words,smoothing,clip",
-    [("resnet32", "", 0.0, None), ("vit_xxs", "model.drop_path=0,optim.lr_batch=None,schedule.warmup=0", 0.1, 5.0)],
+    [("resnet32", "", 0.0, None), ("vit_xs", "model.drop_path=0,optim.lr_batch=None,schedule.warmup=0", 0.1, 5.0)],
 )
 def test_five_reweighted_steps_are_pytorchs(optimised, name, words, smoothing, clip):
     """Both sides see vitlt's augmented batches; the augmentation has its own oracle tests."""
