@@ -122,8 +122,8 @@ def shown_runs() -> set[str]:
 
 
 def add(run: RunDir, hardware: str) -> None:
-    record, result = run.record(), run.result()
-    seconds = Outcome.read(run).training_seconds()
+    outcome = Outcome.read(run)
+    record, result, seconds = outcome.record, outcome.result, outcome.training_seconds()
     figures = {name: result[name] for name in _KEPT} | {"hardware": hardware, "minutes": round(seconds / 60, 2)}
     write_json(RESULTS / f"{folder_name(record.config, RESULTS)}.json", figures)
 

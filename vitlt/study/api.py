@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from vitlt.errors import UserError, itemise
 from vitlt.report import formats, write_report
@@ -18,11 +18,10 @@ from vitlt.study.load import Config, load_study
 from vitlt.system.paths import data_folder
 
 if TYPE_CHECKING:
+    from vitlt.study.jobs import Jobs
     from vitlt.study.runner import Executor
 
 log = logging.getLogger(__name__)
-
-Jobs = int | Literal["auto"] | None
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def run(
     *,
     words: str = "",
     overrides: Mapping[str, Any] | None = None,
-    jobs: Jobs = None,
+    jobs: "Jobs" = None,
     slurm: str | None = None,
     announce: Callable[[str], None] = log.info,
     show: Callable[[list[Sheet]], None] = lambda sheets: None,
@@ -94,7 +93,7 @@ def dry_run(
     return "\n".join([*preview.tree_lines(study), preview.totals(study), forecast(study)])
 
 
-def _executor(jobs: Jobs, slurm: str | None) -> "Executor":
+def _executor(jobs: "Jobs", slurm: str | None) -> "Executor":
     if jobs is not None and (slurm is not None or (jobs != "auto" and not (isinstance(jobs, int) and jobs > 0))):
         raise UserError('Give either jobs, which is "auto" or a whole number above 0, or slurm.')
     if slurm is None:

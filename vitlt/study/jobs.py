@@ -5,7 +5,7 @@ import traceback
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from vitlt.config.fields import from_json
 from vitlt.config.files import run_file
@@ -17,6 +17,8 @@ from vitlt.runs.naming import is_name_of
 from vitlt.runs.study_folder import StudyDir
 
 log = logging.getLogger(__name__)
+
+Jobs = int | Literal["auto"] | None  # how many to train at once
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,14 @@ from concurrent.futures.process import BrokenProcessPool
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import psutil
 
 from vitlt.config.models import is_small
 from vitlt.config.recipes import NATIVE_SIZES
 from vitlt.errors import Interrupted, UserError
-from vitlt.study.jobs import prepare_worker
+from vitlt.study.jobs import Jobs, prepare_worker
 from vitlt.study.runner import Executor, Work
 from vitlt.system.host import cpu_count, keep_to_share
 from vitlt.system.progress import show_messages
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 _WORKER_BYTES = 3 * 10**9  # room for ResNet-32 on three views of each image
 
 
-def executor(jobs: int | Literal["auto"] | None) -> Executor:
+def executor(jobs: Jobs) -> Executor:
     """By default, a job at a time on each GPU. With "auto", a CPU also trains small models side by side."""
     from vitlt.system import backend
 
