@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -94,7 +95,7 @@ def dry_run(
 
 
 def _executor(jobs: "Jobs", slurm: str | None) -> "Executor":
-    if jobs is not None and (slurm is not None or (jobs != "auto" and not (isinstance(jobs, int) and jobs > 0))):
+    if jobs is not None and (slurm is not None or (jobs != "auto" and not (isinstance(jobs, Integral) and jobs > 0))):
         raise UserError('Give either jobs, which is "auto" or a whole number above 0, or slurm.')
     if slurm is None:
         from vitlt.study import local
