@@ -4,16 +4,20 @@ from functools import partial
 import jax
 import numpy as np
 import pytest
+from flax.traverse_util import flatten_dict, unflatten_dict
 from helpers import train_tiny
 from jax.extend.core import jaxprs_in_params
 
+import vitlt
 from vitlt.config import load_config
 from vitlt.config.checks import corrections
 from vitlt.data.dataset import Dataset, Split
+from vitlt.data.digits import read_digits
 from vitlt.errors import UserError
 from vitlt.methods import optim
 from vitlt.methods.schedules import OptimizerSpec
 from vitlt.models import kernels, variable_shapes
+from vitlt.study.flops import forward_flops
 from vitlt.training.plan import Plan
 
 
@@ -36,15 +40,19 @@ def product_flops(jaxpr):
     return total
 
 
+def traced_forward_flops(plan):
+    model, size = plan.model(), plan.inputs.size
+    with kernels.plain():
+        forward = jax.make_jaxpr(model.apply)(variable_shapes(model, size), np.zeros((1, size, size, 3), np.float32))
+    return product_flops(forward.jaxpr)
+
+
 def training_flops(plan):
     """A backward pass costs two forward ones."""
-    model, size = plan.model(), plan.inputs.size
-    variables, optimizer = variable_shapes(model, size), optim.optimizer(plan.spans[0].phase.optimizer, 0.1)
-    with kernels.plain():
-        forward = jax.make_jaxpr(model.apply)(variables, np.zeros((1, size, size, 3), np.float32))
-    update = jax.make_jaxpr(lambda weights: optimizer.update(weights, optimizer.init(weights), weights))
-    step = 3 * plan.config.batch_size * product_flops(forward.jaxpr) + product_flops(update(variables["params"]).jaxpr)
-    return plan.total_steps * step
+    weights = variable_shapes(plan.model(), plan.inputs.size)["params"]
+    optimizer = optim.optimizer(plan.spans[0].phase.optimizer, 0.1)
+    update = jax.make_jaxpr(lambda weights: optimizer.update(weights, optimizer.init(weights), weights))(weights)
+    return plan.total_steps * (3 * plan.config.batch_size * traced_forward_flops(plan) + product_flops(update.jaxpr))
 
 
 @pytest.mark.parametrize(
@@ -99,17 +107,31 @@ def test_best_lifts_the_rare_digits(tmp_path, optimised):
     assert best["few"] > plain["few"] + 0.2 and best["top1"] > plain["top1"]
 
 
-def test_muon_takes_a_deep_stems_inner_kernels_and_adam_its_first():
-    plan = plan_on("cifar10_lt:vit_xs,best", 1000)
-    stem = variable_shapes(plan.model(), 32)["params"]["embed"]
-    random = np.random.RandomState(0)
-    gradients = {
-        "embed": {name: {"kernel": random.randn(*stem[name]["kernel"].shape)} for name in ("conv0", "hidden1")}
-    }
+@pytest.mark.parametrize(
+    "stem,inner,outer",
+    [("deep", ("hidden1",), ("conv0",)), ("quick", ("hidden", "conv0_0"), ("patch_embed",))],
+)
+def test_muon_takes_a_stems_inner_kernels_and_adam_the_others(stem, inner, outer):
+    plan = plan_on(f"cifar10_lt:vit_xs,best,model.stem={stem}", 1000)
+    shapes, random = flatten_dict(variable_shapes(plan.model(), 32)["params"]), np.random.RandomState(0)
+    inner, outer = (("embed", *path, "kernel") for path in (inner, outer))
+    gradients = unflatten_dict({path: random.randn(*shapes[path].shape) for path in (inner, outer)})
     optimizer = optim.optimizer(OptimizerSpec("muon"), 1.0)
-    steps = jax.jit(optimizer.update)(gradients, optimizer.init(gradients), gradients)[0]["embed"]
-    assert np.ptp(np.abs(steps["conv0"]["kernel"])) < 0.01  # Adam's first step is the gradient's sign
-    assert (
-        np.linalg.cond(steps["hidden1"]["kernel"].reshape(-1, 64)) < 2
-        and np.ptp(np.abs(steps["hidden1"]["kernel"])) > 0.1
-    )
+    steps = flatten_dict(jax.jit(optimizer.update)(gradients, optimizer.init(gradients), gradients)[0])
+    assert np.ptp(np.abs(steps[outer])) < 0.01  # Adam's first step is the gradient's sign
+    assert np.linalg.cond(jax.lax.collapse(steps[inner], 0, 3)) < 2 and np.ptp(np.abs(steps[inner])) > 0.1
+
+
+@pytest.mark.parametrize("patch", [2, 4, 16])
+@pytest.mark.parametrize("stem", ["conv", "deep", "quick"])
+def test_a_stem_leaves_a_token_for_each_patch_and_the_forecast_counts_its_work(stem, patch):
+    plan = plan_on(f"cifar10_lt:vit_xxs,best,model.stem={stem},model.patch={patch}", 1000)
+    assert variable_shapes(plan.model(), 32)["params"]["embed"]["pos_embed"].shape[1] == 1 + (32 // patch) ** 2
+    assert forward_flops(plan.config) == pytest.approx(traced_forward_flops(plan), rel=0.01)
+
+
+def test_a_vit_with_quicks_stem_learns_the_digits_and_predicts_as_it_was_scored(tmp_path):
+    run = train_tiny("vit_xxs,model.stem=quick,la,epochs=8", tmp_path)
+    assert run.result()["top1"] > 0.7
+    logits = vitlt.load(run.path).logits(read_digits().splits["test"].pixels)
+    np.testing.assert_allclose(logits, run.predictions()["logits"], atol=1e-4)

@@ -68,6 +68,7 @@ def test_an_onnx_file_decides_as_the_model_does_on_files_of_any_size(
     [
         ModelSpec("quicknet"),
         ModelSpec("vit_xxs", 8, stem="conv", pool="mean", head="cosine"),
+        ModelSpec("vit_xxs", 4, stem="quick", pool="mean"),
         ModelSpec("resnet32"),
         ModelSpec("resnet50"),
     ],

@@ -22,16 +22,20 @@ _SHARED: Fields = {
     "loss.smoothing": 0.0,
 }
 
+# `quick`'s optimiser, whose fixed norms take the place of weight decay.
+_NORMED: Fields = {"optim.name": "normed_muon", "optim.momentum": 0.6, "optim.memory": None, "optim.weight_decay": 0.0}
+_MIRRORED: Fields = {"input.mirrored": True}
+
 # `data.passes` pays for Muon's products and for a stem, or spends what a smaller input saves.
 _BY_MODEL: dict[str, Fields] = {
-    "resnet32": {"optim.lr": 0.02, "schedule.warmup": 10, "data.passes": 0.98},
+    "resnet32": _NORMED | _MIRRORED | {"optim.lr": 0.12, "schedule.warmup": 1, "data.passes": 0.98},
     "resnet50": {"optim.lr": 5e-3, "schedule.warmup": 5, "data.passes": 0.95},
-    "vit_xs": {"optim.lr": 5e-3, "model.drop_path": 0.0, "augment.mixup": 0.0, "augment.cutmix": 0.0},
+    "vit_xs": {"optim.lr": 0.01, "model.drop_path": 0.0, "augment.mixup": 0.0, "augment.cutmix": 0.0},
     "deit_t": {"optim.lr": 3e-3, "data.passes": 0.8},
     "deit_s": {"optim.lr": 2e-3, "data.passes": 0.8},
 }
 _VIT: Fields = {"model.stem": "conv", "model.pool": "mean", "schedule.warmup": 15}
-_ON_SMALL_IMAGES: Fields = AT_32_PIXELS | {"model.stem": "deep", "model.patch": 8}
+_ON_SMALL_IMAGES: Fields = AT_32_PIXELS | _MIRRORED | {"model.stem": "quick", "model.patch": 8}
 
 
 def training_fields(model: str, source: str) -> Fields:

@@ -95,7 +95,7 @@ def _check_combinations(c: ConfigDict) -> None:
     faults = {
         f"input.size ({c.input.size}) must be a multiple of model.patch ({c.model.patch}).": c.model.patch
         and c.input.size % c.model.patch,
-        f"model.stem={c.model.stem} needs a patch of 2, 4, 8 or 16.": c.model.stem in ("conv", "deep")
+        f"model.stem={c.model.stem} needs a patch of 2, 4, 8 or 16.": c.model.stem not in (None, "patch")
         and c.model.patch not in (2, 4, 8, 16),
         f"machine.micro_batch must divide batch_size ({c.batch_size}).": c.machine.micro_batch
         and c.batch_size % c.machine.micro_batch,

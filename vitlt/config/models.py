@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+_QUICK_WIDTHS = (32, 96, 128)
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ MODELS = {
     ),
     "vit_xs": ModelRecord(Vit(128, 6, 4, mlp_ratio=2, patch=4), "vit_xs", 0.85, "vit_tiny_patch16_224"),
     "vit_xxs": ModelRecord(Vit(128, 2, 4, mlp_ratio=2, patch=4), "vit_xs", 0.3, "vit_tiny_patch16_224"),
-    "quicknet": ModelRecord(QuickNet((32, 96, 128)), "quicknet", 0.39),
+    "quicknet": ModelRecord(QuickNet(_QUICK_WIDTHS), "quicknet", 0.39),
 }
 
 
@@ -111,6 +112,28 @@ def vit_shape(model: str) -> Vit | None:
     """None unless `model` is a built-in ViT."""
     shape = MODELS[model].shape if model in MODELS else None
     return shape if isinstance(shape, Vit) else None
+
+
+def is_resnet(model: str) -> bool:
+    return model in MODELS and isinstance(MODELS[model].shape, ResNet)
+
+
+def _halvings(patch: int) -> int:
+    """A ViT's stem takes all but a patch's last halving (Xiao et al., 2021)."""
+    return patch.bit_length() - 2
+
+
+def stem_layers(stem: str, patch: int) -> list[tuple[int, int]]:
+    """The width and stride of each convolution of a `conv` or `deep` stem."""
+    halvings = range(_halvings(patch))
+    if stem == "deep":
+        return [(32, 1), *((64 * 2**i, stride) for i in halvings for stride in (2, 1))]
+    return ([(32 * 2**i, 2) for i in halvings] or [(32, 1)]) if stem == "conv" else []
+
+
+def quick_stem_widths(patch: int) -> tuple[int, ...]:
+    """Those of `quicknet`'s first stages, each of which halves the side."""
+    return _QUICK_WIDTHS[: max(1, _halvings(patch))]
 
 
 def is_small(model: str, size: int) -> bool:

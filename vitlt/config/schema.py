@@ -9,7 +9,7 @@ run's identity.
 
 import math
 
-from vitlt.config.models import IMAGENET_MEAN, IMAGENET_STD, MODELS, ResNet, vit_shape
+from vitlt.config.models import IMAGENET_MEAN, IMAGENET_STD, is_resnet, vit_shape
 from vitlt.config.recipes import NATIVE_SIZES
 from vitlt.config.rules import (
     BELOW_ONE,
@@ -37,7 +37,7 @@ _EPOCHS = Rule(lambda epochs: all(isinstance(e, int) and e > 0 for e in epochs),
 _OWN_DATA = Rule(lambda c: c.data.source == "custom", "your own data")
 _FILES = Rule(lambda c: c.data.source not in NATIVE_SIZES, "image files")
 _VIT = Rule(lambda c: vit_shape(c.model.name), "a built-in ViT")
-_RESNET = Rule(lambda c: c.model.name in MODELS and isinstance(MODELS[c.model.name].shape, ResNet), "a built-in ResNet")
+_RESNET = Rule(lambda c: is_resnet(c.model.name), "a built-in ResNet")
 _STRONG = Rule(
     lambda c: any(c.augment[name] for name in ("randaugment", "erase", "mixup", "cutmix")),
     "RandAugment, erasing, mixup or CutMix",
@@ -82,7 +82,7 @@ FIELDS = {
     "model.name": Field("deit_t", "A [built-in model](recipes.md#models), or your own."),
     "model.patch": Field(16, "The side of a patch, in pixels.", POSITIVE, _VIT),
     "model.drop_path": Field(0.0, "The chance that the last block's branches are dropped.", BELOW_ONE, _VIT),
-    "model.stem": Field("patch", "`conv` has a convolution for each halving; `deep` has two, after one at full size.", one_of("patch", "conv", "deep"), _VIT),
+    "model.stem": Field("patch", "`conv` has a convolution for each halving; `deep` has two, after one at full size; `quick` has `quicknet`'s stem and first blocks.", one_of("patch", "conv", "deep", "quick"), _VIT),
     "model.pool": Field("token", "What the head reads.", one_of("token", "mean"), _VIT),
     "model.head": Field("linear", "The kind of classifier.", one_of("linear", "cosine")),
     "model.pretrained": Field(str, "Weights to start from: a safetensors file or a Hugging Face repository."),

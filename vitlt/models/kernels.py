@@ -20,7 +20,7 @@ from jaxtyping import Float
 from vitlt.models import winograd
 from vitlt.system import backend
 
-_MANY_ROWS, _PART_ROWS = 8192, 1024
+_MANY_ROWS, _PART_ROWS = 2048, 384
 _plain = ContextVar("plain", default=False)
 
 

@@ -9,18 +9,9 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from vitlt.models import kernels
+from vitlt.config.models import quick_stem_widths, stem_layers
+from vitlt.models import kernels, quicknet
 from vitlt.models.layers import Conv, Dense, layer_norm, small_normal, torch_uniform
-
-
-def stem_layers(stem: str, patch: int) -> list[tuple[int, int]]:
-    """The width and stride of each convolution. They take all but a patch's last halving (Xiao et al., 2021)."""
-    if stem == "patch":
-        return []
-    halvings = range(patch.bit_length() - 2)
-    if stem == "deep":
-        return [(32, 1), *((64 * 2**i, stride) for i in halvings for stride in (2, 1))]
-    return [(32 * 2**i, 2) for i in halvings] or [(32, 1)]
 
 
 class PatchEmbed(nn.Module):
@@ -32,12 +23,9 @@ class PatchEmbed(nn.Module):
 
     @nn.compact
     def __call__(self, images: Float[Array, "batch h w 3"], training: bool) -> Float[Array, "batch tokens width"]:
-        batch, side, patch = images.shape[0], images.shape[1] // self.patch, self.patch
-        x = images
-        for i, (width, stride) in enumerate(stem_layers(self.stem, patch)):
-            name = f"hidden{i}" if self.stem == "deep" and i else f"conv{i}"  # Muon goes by the name
-            x = kernels.gelu(layer_norm(Conv(width, 3, stride, self.half, name=name)(x), f"norm{i}"))
-            patch //= stride
+        x = self._through_stem(images, training)
+        batch, side = images.shape[0], images.shape[1] // self.patch
+        patch = x.shape[1] // side
         patches = x.reshape(batch, side, patch, side, patch, -1).swapaxes(2, 3).reshape(batch, side**2, -1)
         tokens = Dense(self.width, self.half, torch_uniform, name="patch_embed")(patches)
         cls_token = self.param("cls_token", small_normal, (1, 1, self.width))
@@ -46,6 +34,17 @@ class PatchEmbed(nn.Module):
         if self.dist_token:
             token = jnp.broadcast_to(self.param("dist_token", small_normal, (1, 1, self.width)), x[:, :1].shape)
             x = jnp.concatenate([x[:, :1], token, x[:, 1:]], 1)
+        return x
+
+    @nn.nowrap
+    def _through_stem(self, x: Array, training: bool) -> Array:
+        """Muon takes the layers whose names begin with "hidden"."""
+        if self.stem == "quick":
+            stages = quicknet.Stages(quick_stem_widths(self.patch), self.half, name="hidden")
+            return stages.through(quicknet.Whitening(name="whitening")(x, training), range(stages.depth), training)[-1]
+        for i, (width, stride) in enumerate(stem_layers(self.stem, self.patch)):
+            name = f"hidden{i}" if self.stem == "deep" and i else f"conv{i}"
+            x = kernels.gelu(layer_norm(Conv(width, 3, stride, self.half, name=name)(x), f"norm{i}"))
         return x
 
 

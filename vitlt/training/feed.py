@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vitlt.config.models import is_small, vit_shape
+from vitlt.config.models import is_small
 from vitlt.data import order, stream
 from vitlt.data.preprocess import CROP_DRAWS, InputSpec
 from vitlt.methods.phases import MOST_PHASES
@@ -113,11 +113,11 @@ def dispatch_for(plan: Plan, loading: str) -> Dispatch:
         # A loop of unknown length would make a GPU wait for the host at each step. A fixed one and a single step
         # are different programs that may round differently, so exactness takes single steps.
         return Dispatch() if config.deterministic else Dispatch(_GPU_STEPS)
-    # XLA maps its scratch memory anew for each dispatch, which costs ResNet-32 two fifths of a single step. Micro-
-    # batches keep a ViT's small, and other models may have convolutions, which a CPU runs far slower in a loop.
+    # XLA maps its scratch memory anew for each dispatch, which costs ResNet-32 two fifths of a single step. Without
+    # batch norm, micro-batches keep it small. A user's own convolutions would run far slower in a loop.
     name = config.model.name
-    small_cnn = is_small(name, config.input.size) and not vit_shape(name) and not config.distill.teacher
-    return Dispatch(_CPU_STEPS, padded=True) if small_cnn else Dispatch()
+    looped = is_small(name, config.input.size) and plan.has_batch_norm and not config.distill.teacher
+    return Dispatch(_CPU_STEPS, padded=True) if looped else Dispatch()
 
 
 def batches(plan: Plan, span: Span, ranges: Sequence[range], loading: str) -> Generator[Batch]:

@@ -14,7 +14,7 @@ from vitlt.data.preprocess import InputSpec
 from vitlt.evaluation.outputs import split_outputs
 from vitlt.methods.phases import Phase, phases_of, step_bounds
 from vitlt.methods.weights import class_balanced_weights
-from vitlt.models import Classifier, ModelSpec, Variables, build_model
+from vitlt.models import Classifier, ModelSpec, Variables, build_model, variable_shapes
 from vitlt.system import backend
 
 _EVALUATION_SHARE = 0.015  # of the run's time, taking an evaluated image as a third of a trained one
@@ -79,6 +79,10 @@ class Plan:
         spec, half = spec_from(ModelSpec, self.config.model), backend.use_half(self.config.precision)
         spec = spec if additions else replace(spec, options=())
         return build_model(spec, len(self.dataset.classes), half=half, remat=remat)
+
+    @cached_property
+    def has_batch_norm(self) -> bool:
+        return bool(variable_shapes(self.model(), self.inputs.size)["batch_stats"])
 
     def outputs(self, variables: Variables, split: Split, features: bool = False) -> np.ndarray:
         """Logits or features, as the finished model will give them."""

@@ -9,12 +9,12 @@ from typing import Any
 import jax
 
 from vitlt.config.fields import COMPONENTS
+from vitlt.config.models import is_resnet
 from vitlt.config.registry import code_digests
 from vitlt.errors import UserError
 from vitlt.methods.catalogue import objective_of
 from vitlt.methods.phases import Phase
 from vitlt.methods.weights import warn_of_equal_weights
-from vitlt.models import variable_shapes
 from vitlt.system import backend, sharding
 from vitlt.training.plan import Plan
 from vitlt.training.state import State
@@ -26,17 +26,14 @@ _CPU_TOKENS = 1100  # in a micro-batch, so that its activations stay in cache
 _compiled: dict[Any, Any] = {}
 
 
-def has_batch_norm(plan: Plan) -> bool:
-    return bool(variable_shapes(plan.model(), plan.inputs.size)["batch_stats"])
-
-
 def check_batch(plan: Plan) -> None:
     warn_of_equal_weights(plan.config, plan.dataset.counts())
     sharding.check_divides(plan.config.batch_size, "batch_size")
     if micro_batch := plan.config.machine.micro_batch:
         sharding.check_divides(micro_batch, "machine.micro_batch")
-        if has_batch_norm(plan):
-            raise UserError("Micro-batches would change this model's batch norm. Use --config.machine.remat=True.")
+        if plan.has_batch_norm:
+            cure = "Use --config.machine.remat=True" if is_resnet(plan.config.model.name) else "Lower batch_size"
+            raise UserError(f"Micro-batches would change this model's batch norm. {cure} instead.")
         if micro_batch < plan.config.batch_size and not objective_of(plan.spans[0].phase.loss).splittable:
             raise UserError(
                 "This run's loss needs the whole batch at once, so drop machine.micro_batch. If it is your own, and "
@@ -64,7 +61,7 @@ def step_spec(plan: Plan, phase: Phase, teacher: Teacher | None) -> StepSpec:
 def _by_falling_memory(plan: Plan, spec: StepSpec) -> Iterator[StepSpec]:
     """Ways to compute the same step, the fastest first."""
     config = plan.config
-    if has_batch_norm(plan):
+    if plan.has_batch_norm:
         choices = (False, True) if config.machine.remat is None else (config.machine.remat,)
         yield from (replace(spec, model=plan.model(remat)) for remat in choices)
     elif not objective_of(spec.loss).splittable:
