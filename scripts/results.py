@@ -62,9 +62,10 @@ class Experiment:
 
 
 QUICK_LENGTHS = ("quick,epochs=2", "quick,epochs=3", "quick,epochs=4", "quick", "quick,epochs=10")
+_SHORTEST = "quick,epochs=2,batch_size=64,tau=0.65"
 
 EXPERIMENTS = [
-    Experiment("quick", "train", tuple(f"cifar10_lt:{words}" for words in QUICK_LENGTHS)),
+    Experiment("quick", "train", tuple(f"cifar10_lt:{words}" for words in (*QUICK_LENGTHS, _SHORTEST))),
     Experiment("The paper's ResNet-32", "study", ("reproduce:resnet32",)),
     Experiment("The choice of β", "study", ("table4:resnet32,rho=100",)),
     Experiment("The paper's DeiT-T", "study", ("reproduce:deit_t",)),
