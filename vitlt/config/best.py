@@ -1,5 +1,6 @@
 """The recipe that the word `best` stands for. `docs/best.md` says how it was found and what it reaches."""
 
+from vitlt.config import quick
 from vitlt.config.models import MODELS, vit_shape
 from vitlt.config.recipes import AT_32_PIXELS, NATIVE_SIZES, Fields
 
@@ -22,8 +23,8 @@ _SHARED: Fields = {
     "loss.smoothing": 0.0,
 }
 
-# `quick`'s optimiser, whose fixed norms take the place of weight decay.
-_NORMED: Fields = {"optim.name": "normed_muon", "optim.momentum": 0.6, "optim.memory": None, "optim.weight_decay": 0.0}
+# Its fixed norms take the place of weight decay.
+_NORMED: Fields = quick.OPTIMISER | {"optim.memory": None, "optim.weight_decay": 0.0}
 _MIRRORED: Fields = {"input.mirrored": True}
 
 # `data.passes` pays for Muon's products and for a stem, or spends what a smaller input saves.

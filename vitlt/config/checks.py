@@ -82,9 +82,13 @@ def corrections(config: ConfigDict) -> list[str]:
     return [name for name, present in found.items() if present]
 
 
+def _has_convolutional_stem(model: ConfigDict) -> bool:
+    return model.stem not in (None, "patch")
+
+
 def has_other_stem_or_pooling(model: ConfigDict) -> bool:
     """Than timm's, so that weights can go neither from it nor to it."""
-    return model.stem not in (None, "patch") or model.pool == "mean"
+    return _has_convolutional_stem(model) or model.pool == "mean"
 
 
 def _check_combinations(c: ConfigDict) -> None:
@@ -95,7 +99,7 @@ def _check_combinations(c: ConfigDict) -> None:
     faults = {
         f"input.size ({c.input.size}) must be a multiple of model.patch ({c.model.patch}).": c.model.patch
         and c.input.size % c.model.patch,
-        f"model.stem={c.model.stem} needs a patch of 2, 4, 8 or 16.": c.model.stem not in (None, "patch")
+        f"model.stem={c.model.stem} needs a patch of 2, 4, 8 or 16.": _has_convolutional_stem(c.model)
         and c.model.patch not in (2, 4, 8, 16),
         f"machine.micro_batch must divide batch_size ({c.batch_size}).": c.machine.micro_batch
         and c.batch_size % c.machine.micro_batch,

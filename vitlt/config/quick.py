@@ -3,6 +3,7 @@
 from typing import Any
 
 MODEL = "quicknet"
+OPTIMISER: dict[str, Any] = {"optim.name": "normed_muon", "optim.momentum": 0.6}
 
 RECIPE: dict[str, Any] = {
     "epochs": 6,
@@ -13,9 +14,8 @@ RECIPE: dict[str, Any] = {
     "augment.crop": "pad",
     "augment.pad": 2,
     "augment.flip": True,
-    "optim.name": "normed_muon",
+    **OPTIMISER,
     "optim.lr": 0.15,
-    "optim.momentum": 0.6,
     "schedule.length": 100,
     "schedule.kind": "linear",
     "retrain.length": 0.25,  # a twentieth of so short a run would be a few steps
