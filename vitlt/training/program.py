@@ -62,7 +62,8 @@ def _by_falling_memory(plan: Plan, spec: StepSpec) -> Iterator[StepSpec]:
     """Ways to compute the same step, the fastest first."""
     config = plan.config
     if plan.has_batch_norm:
-        choices = (False, True) if config.machine.remat is None else (config.machine.remat,)
+        may_choose = config.machine.remat is None and is_resnet(config.model.name)  # no other model recomputes
+        choices = (False, True) if may_choose else (bool(config.machine.remat),)
         yield from (replace(spec, model=plan.model(remat)) for remat in choices)
     elif not objective_of(spec.loss).splittable:
         yield spec
