@@ -47,19 +47,19 @@ class Vitlt(Contender):
         self.test_set = replace(split, pixels=self.pixels[:, :224, :224]).take(
             np.arange(self.config.batch_size * (1 if self.on_cpu else 8))
         )
-        self.sums = jnp.zeros(())
+        self.report = jnp.zeros(())
 
     def train(self) -> int:
-        earlier = self.sums
-        self.state, self.sums = self.step(self.state, self.constants, next(self.batches))
-        jax.block_until_ready(self.sums if self.on_cpu else earlier)
+        earlier = self.report
+        self.state, self.report = self.step(self.state, self.constants, next(self.batches))
+        jax.block_until_ready(self.report if self.on_cpu else earlier)
         return self.steps * self.config.batch_size
 
     def first_step(self) -> None:
         """One step, not a whole dispatch, where the program allows that."""
         plan = self.plan
         steps = range(1 if feed.dispatch_for(plan, "device").padded else self.steps)
-        self.state, self.sums = self.step(
+        self.state, self.report = self.step(
             self.state, self.constants, next(feed.batches(plan, plan.spans[0], [steps], "device"))
         )
         self.wait()
@@ -72,7 +72,7 @@ class Vitlt(Contender):
         )
 
     def wait(self) -> None:
-        jax.block_until_ready(self.sums)
+        jax.block_until_ready(self.report)
 
     def device_peak_bytes(self) -> int:
         return jax.local_devices()[0].memory_stats()["peak_bytes_in_use"]

@@ -1,8 +1,12 @@
 """However a step is split, grouped or compiled, it is the same step."""
 
+import io
+
 import numpy as np
 import pytest
-from helpers import assert_close, bit_identical, saved, train_tiny
+from helpers import assert_close, bit_identical, saved, tiny_plan, train_tiny
+from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from vitlt.errors import UserError
 from vitlt.system import backend
@@ -37,6 +41,17 @@ def test_many_steps_in_a_dispatch_give_the_same_run(tmp_path, monkeypatch, padde
     if padded:  # one program, so where a run was stopped does not show
         train_tiny("tiny_mlp", tmp_path / "resumed", stop_after_steps=7)
         assert bit_identical(saved(train_tiny("tiny_mlp", tmp_path / "resumed")), saved(run))
+
+
+@pytest.mark.parametrize("dispatch", [feed.Dispatch(), feed.Dispatch(5), feed.Dispatch(5, padded=True)])
+def test_tensorboard_shows_the_first_steps_images(tmp_path, monkeypatch, dispatch):
+    monkeypatch.setattr(feed, "dispatch_for", lambda plan, loading: dispatch)
+    plan = tiny_plan(words := "tiny_mlp,augment.mixup=0")
+    train_tiny(words, tmp_path, stop_after_steps=10)
+    (event,) = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Images("train/augmented")
+    grid = Image.open(io.BytesIO(event.encoded_image_string)).resize((4 * 8, 4 * 8), Image.Resampling.NEAREST)
+    shown = np.asarray(grid, int).reshape(4, 8, 4, 8, 3).swapaxes(1, 2).reshape(16, 8, 8, 3)
+    np.testing.assert_allclose(shown, plan.dataset.train.pixels[plan.order.rows(0)[:16]], atol=1)
 
 
 def test_a_resnet_rematerialises_when_memory_is_short(tmp_path, monkeypatch):

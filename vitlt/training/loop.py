@@ -7,7 +7,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection
 from contextlib import closing
-from functools import cache, partial
 from typing import Any
 
 import jax
@@ -23,19 +22,9 @@ from vitlt.training import feed, program, results
 from vitlt.training.logs import Logs
 from vitlt.training.plan import Plan, Span
 from vitlt.training.state import State, entered, to_tree
-from vitlt.training.step import Batch, Constants, StepSpec, Teacher, epoch_means, examples_at
+from vitlt.training.step import Constants, Report, StepSpec, Teacher
 
-_SAMPLES = 16
 _DISPATCHES_BETWEEN_VOTES = 8  # several hosts have to agree to stop, and that makes each of them wait
-
-
-@cache
-def _sampler(spec: StepSpec) -> Any:
-    def samples(constants: Constants, step: jax.Array, batches: Batch) -> jax.Array:
-        images = examples_at(spec, constants, step, jax.tree.map(lambda x: x[0], batches)).images[:_SAMPLES]
-        return images * np.array(spec.inputs.std) + np.array(spec.inputs.mean)
-
-    return backend.jit(samples, out_shardings=sharding.replicated())
 
 
 class Loop:
@@ -43,7 +32,7 @@ class Loop:
         self.plan, self.run, self.logs, self.loading, self.keep = plan, run, logs, loading, keep
         self.step = int(state.step)
         self.state = sharding.replicate(state)
-        self._pending: deque[tuple[Span, range, Any]] = deque()
+        self._pending: deque[tuple[Span, range, Report]] = deque()
         self._saved_at = self._clock = time.monotonic()
         self._dispatches = itertools.count(1)
         self._timed = np.zeros(2)  # images and seconds in this epoch
@@ -76,13 +65,11 @@ class Loop:
                     self._show(self.step, "compiling")
                     programs[len(batch.rows)] = program.compiled_steps(plan, spec, self.state, constants, batch)
                     self._clock = time.monotonic()
-                self.state, sums = programs[len(batch.rows)](self.state, constants, batch)
+                self.state, report = programs[len(batch.rows)](self.state, constants, batch)
                 self.step = steps.stop
-                self._pending.append((span, steps, sums))
+                self._pending.append((span, steps, report))
                 # A GPU is kept busy by reading results late. A CPU gains nothing by it, and answers Ctrl-C later.
                 self._catch_up(leave=0 if backend.on_cpu() else 2)
-                if steps.start == 0:
-                    self._pause(partial(self._log_samples, spec, constants, batch))
                 if self.step in plan.evaluation_steps:
                     self._pause(self._evaluate)
                 if self._asked_to_stop():
@@ -104,8 +91,10 @@ class Loop:
 
     def _catch_up(self, leave: int = 0) -> None:
         while len(self._pending) > leave:
-            span, steps, sums = self._pending.popleft()
-            means = epoch_means(sums)
+            span, steps, report = self._pending.popleft()
+            means = report.means()
+            if steps.start == 0:
+                self.logs.add_samples(0, report.pictures(self.plan.inputs))
             if not math.isfinite(means["loss"]):
                 raise self._diverged("loss is", steps.stop)
             now = time.monotonic()
@@ -119,9 +108,6 @@ class Loop:
                 speed = self._timed[0] / max(self._timed[1], 1e-9)
                 self.logs.add(row | means | {"lr": lr, "images_per_second": speed})
                 self._timed[:] = 0
-
-    def _log_samples(self, spec: StepSpec, constants: Constants, batch: Batch) -> None:
-        self.logs.add_samples(0, np.asarray(_sampler(spec)(constants, np.int32(0), batch)))
 
     def _evaluate(self) -> None:
         results.evaluate(self.plan, self.state.variables, self.plan.watched_split, self.step, self.logs)

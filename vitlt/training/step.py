@@ -7,6 +7,7 @@ from typing import Any
 import flax.struct
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 from jaxtyping import Float, Int
@@ -24,6 +25,8 @@ from vitlt.system import sharding
 from vitlt.training.gradients import gradients, if_frozen
 from vitlt.training.state import State
 from vitlt.training.weights import STEP_STREAM, stream_key
+
+_SAMPLES = 16
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,26 @@ class Examples(flax.struct.PyTreeNode):
     other_views: tuple[Float[Array, "batch size size 3"], ...] = ()
 
 
+class Report(flax.struct.PyTreeNode):
+    """What the host may read after a dispatch. The state has the sums too, but is donated to the next one."""
+
+    epoch_sums: Array
+    term_sums: dict[str, Array]
+    # From the first step. A program of their own would have to compile the augmentation again.
+    samples: Float[Array, "samples size size 3"]
+
+    def means(self) -> dict[str, float]:
+        """The loss, its terms and the accuracy over the epoch so far."""
+        totals, terms = jax.device_get((self.epoch_sums, self.term_sums))
+        loss, accuracy, steps = totals.tolist()
+        by_term = {f"loss/{name}": float(total) / steps for name, total in terms.items()}
+        return {"loss": loss / steps, "accuracy": accuracy / steps} | by_term
+
+    def pictures(self, inputs: InputSpec) -> np.ndarray:
+        """The samples, with values from 0 to 1."""
+        return np.asarray(self.samples) * inputs.std + inputs.mean
+
+
 def examples_at(spec: StepSpec, constants: Constants, step: Array, batch: Batch) -> Examples:
     key = jax.random.fold_in(stream_key(constants.seed, STEP_STREAM), step)
     augment_key, mix_key, model_key = jax.random.split(key, 3)
@@ -113,9 +136,9 @@ def examples_at(spec: StepSpec, constants: Constants, step: Array, batch: Batch)
     return Examples(views[0], jax.random.split(model_key, size), labels, shares, tuple(views[1:]))
 
 
-def train_step(spec: StepSpec, constants: Constants, state: State, batch: Batch) -> State:
+def train_step(spec: StepSpec, constants: Constants, state: State, batch: Batch, examples: Examples) -> State:
     class_weights, rates = constants.schedule(state.step)
-    examples, goal, before = examples_at(spec, constants, state.step, batch), objective_of(spec.loss), state.trainable
+    goal, before = objective_of(spec.loss), state.trainable
     gradients_at = partial(gradients, spec, constants, state, class_weights, examples)
     grads, (((loss, weight, hits), terms), state) = goal.gradients(gradients_at, before)
     updates, opt_state = optim.optimizer(spec.optimizer, batch.lr, spec.frozen, rates).update(
@@ -133,22 +156,19 @@ def train_step(spec: StepSpec, constants: Constants, state: State, batch: Batch)
     return state.replace(step=state.step + 1, opt_state=opt_state, epoch_sums=epoch_sums, term_sums=term_sums)
 
 
-def train_steps(spec: StepSpec, state: State, constants: Constants, batches: Batch) -> tuple[State, Any]:
-    """A step for each of `batches`. The sums come out twice, since the state's copy is donated to the next call."""
+def train_steps(spec: StepSpec, state: State, constants: Constants, batches: Batch) -> tuple[State, Report]:
+    """A step for each of `batches`."""
+    (steps, images), side = batches.rows.shape, spec.inputs.size
 
-    def step(i: Any, state: State) -> State:
-        return train_step(spec, constants, state, jax.tree.map(lambda x: x[i], batches))
+    def step(i: Any, carried: tuple[State, Array]) -> tuple[State, Array]:
+        (state, samples), batch = carried, jax.tree.map(lambda x: x[i], batches)
+        examples = examples_at(spec, constants, state.step, batch)
+        samples = jnp.where(i == 0, examples.images[:_SAMPLES], samples)
+        return train_step(spec, constants, state, batch, examples), samples
 
-    if len(batches.rows) == 1:
-        state = step(0, state)
+    start = state, jnp.zeros((min(_SAMPLES, images), side, side, 3))
+    if steps == 1:
+        state, samples = step(0, start)
     else:
-        state = jax.lax.fori_loop(0, len(batches.rows) if batches.live is None else batches.live.sum(), step, state)
-    return state, (state.epoch_sums, state.term_sums)
-
-
-def epoch_means(sums: Any) -> dict[str, float]:
-    """The loss, its terms and the accuracy over the epoch so far, from what `train_steps` returns."""
-    totals, terms = jax.device_get(sums)
-    loss, accuracy, steps = totals.tolist()
-    by_term = {f"loss/{name}": float(total) / steps for name, total in terms.items()}
-    return {"loss": loss / steps, "accuracy": accuracy / steps} | by_term
+        state, samples = jax.lax.fori_loop(0, steps if batches.live is None else batches.live.sum(), step, start)
+    return state, Report(state.epoch_sums, state.term_sums, samples)
