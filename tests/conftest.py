@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 from pathlib import Path
@@ -40,6 +41,17 @@ def usual_logging():
     logger = logging.getLogger("vitlt")
     logger.handlers, logger.propagate = [], True
     logger.setLevel(logging.NOTSET)
+
+
+@pytest.fixture(autouse=True)
+def short_collections():
+    """JAX's caches grow to millions of objects, which every later collection would walk through."""
+    gc.collect()
+    gc.freeze()
+
+
+def pytest_unconfigure():
+    gc.unfreeze()  # or C++ extensions report their objects as leaked
 
 
 @pytest.fixture

@@ -102,8 +102,9 @@ def test_augmentation_grows_with_the_passes_of_a_run(epochs, share):
     assert (augment.magnitude, augment.erase, augment.mixup) == pytest.approx((9 * share, 0.25 * share, 0.8 * share))
 
 
-def test_best_lifts_the_rare_digits(tmp_path, optimised):
-    plain, best = (train_tiny(f"rho=50,epochs=30,{words}", tmp_path / words).result() for words in ("ce", "best"))
+def test_best_lifts_the_rare_digits(tmp_path):
+    words = "tiny_mlp,rho=100,epochs=20,optim.lr=0.01"
+    plain, best = (train_tiny(f"{words},{method}", tmp_path / method).result() for method in ("ce", "best"))
     assert best["few"] > plain["few"] + 0.2 and best["top1"] > plain["top1"]
 
 

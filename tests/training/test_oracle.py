@@ -1,5 +1,7 @@
 """Models and recipes against PyTorch and timm, in float32 with the same weights."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -74,7 +76,7 @@ def torch_optimizer(name, model):
 )
 def test_five_reweighted_steps_are_pytorchs(optimised, name, words, smoothing, clip):
     """Both sides see vitlt's augmented batches; the augmentation has its own oracle tests."""
-    config = load_config(f"cifar10_lt:{name},rw,beta=0.99,precision=float32,{words}")
+    config = load_config(f"cifar10_lt:{name},rw,beta=0.99,precision=float32,batch_size=64,{words}")
     counts = np.array([480, 120, 40])
     split = Split(
         np.repeat(np.arange(3, dtype=np.int32), counts),
@@ -92,10 +94,10 @@ def test_five_reweighted_steps_are_pytorchs(optimised, name, words, smoothing, c
 
     ours, constants = sharding.replicate(state.initial_state(plan, variables)), feed.constants_of(plan, "device", None)
     spec = program.step_spec(plan, span.phase, None)
-    examples = backend.jit(lambda step, batch: examples_at(spec, constants, step, jax.tree.map(lambda x: x[0], batch)))
+    examples = jax.jit(partial(examples_at, spec), compiler_options={"xla_backend_optimization_level": 0})
     for step, batch in enumerate(feed.batches(plan, span, [range(i, i + 1) for i in range(5)], "device")):
         ours, _ = program.compiled_steps(plan, spec, ours, constants, batch)(ours, constants, batch)
-        seen = examples(step, batch)
+        seen = examples(constants, step, jax.tree.map(lambda x: x[0], batch))
         labels, shares = torch.tensor(np.asarray(seen.labels)).long(), torch.tensor(np.asarray(seen.shares))
         logits = model(channels_first(seen.images))
         losses = [

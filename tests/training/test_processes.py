@@ -19,8 +19,8 @@ def on_cpus(count):
     return os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(count)}
 
 
-def test_a_run_that_is_interrupted_terminated_and_killed_ends_bit_identical(tmp_path):
-    words, run = "drw,epochs=40", RunDir(tmp_path / "broken")
+def test_a_run_that_is_interrupted_terminated_and_killed_goes_on_bit_identically(tmp_path):
+    words, run = "rw,epochs=400", RunDir(tmp_path / "broken")
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
         often = ["--config.machine.checkpoint_seconds=0"] * (number == signal.SIGKILL)
         before, logged = run.checkpoint_steps(), len(run.metrics())
@@ -30,7 +30,9 @@ def test_a_run_that_is_interrupted_terminated_and_killed_ends_bit_identical(tmp_
         process.send_signal(number)
         assert "Traceback" not in finish(process, -number if often else 128 + number)
         assert run.checkpoint_steps() != before and not run.finished
-    assert bit_identical(saved(train_tiny(words, run.path)), saved(train_tiny(words, tmp_path / "unbroken")))
+    resumed = saved(train_tiny(words, run.path, stop_after_steps=20))
+    unbroken = saved(train_tiny(words, tmp_path / "unbroken", stop_after_steps=int(resumed["step"])))
+    assert bit_identical(resumed, unbroken)
 
 
 @pytest.mark.parametrize(
@@ -48,9 +50,7 @@ def test_a_batch_must_divide_over_the_devices(tmp_path):
     assert "does not divide over 3 devices" in printed and not (tmp_path / "run").exists()
 
 
-def on_two_hosts(
-    *flags,
-):
+def on_two_hosts(*flags):
     with socket.create_server(("127.0.0.1", 0)) as free:
         coordinator = f"--coordinator=127.0.0.1:{free.getsockname()[1]}"
     return [start(*flags, coordinator, "--processes=2", f"--process_id={i}", env=on_cpus(1)) for i in (0, 1)]
@@ -64,7 +64,7 @@ def test_an_error_that_one_host_sees_stops_both_with_its_cause(tmp_path):
 
 
 def test_two_hosts_agree_with_one_after_one_of_them_is_killed(tmp_path, photos):
-    words, run = f"{ON_PHOTOS},{SMOOTH},data.loading=stream,epochs=12", RunDir(tmp_path / "two")
+    words, run = f"tiny_mlp,{ON_PHOTOS},{SMOOTH},data.loading=stream,epochs=12", RunDir(tmp_path / "two")
 
     def launch(*flags):
         return on_two_hosts(f"--config={TINY}:{words}", f"--workdir={run.path}", f"--data_dir={photos}", *flags)

@@ -69,9 +69,10 @@ def random_crops(
     """Neighbouring repeats of a row are decoded once, at the smallest scale that still fills each crop."""
     crops, shapes = np.empty((len(rows), size, size, 3), np.uint8), shapes_of(dataset.train)
     for slots in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(rows)) + 1):
-        height, width = shapes[rows[slots[0]]]
+        row = int(rows[slots[0]])
+        height, width = shapes[row]
         boxes = np.array([crop_box(draws[slot], height, width, min_area) for slot in slots])
-        image = _picture(dataset, dataset.train, rows[slots[0]], boxes[:, 2:].min() / size, dataset.pixel_range)
+        image = _picture(dataset, dataset.train, row, boxes[:, 2:].min() / size, dataset.pixel_range)
         for slot, (top, left, h, w) in zip(slots, boxes * image.height / height, strict=True):
             crop = image.crop((left, top, min(left + w, image.width), top + h))
             crops[slot] = np.asarray(crop.resize((size, size), Image.Resampling[interpolation.upper()]))

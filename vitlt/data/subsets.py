@@ -72,7 +72,8 @@ def hold_out_spare(whole: Split, kept: np.ndarray, classes: int, fraction: float
     train, units = whole.take(kept), units_of(whole)
     shares = _share(np.bincount(train.labels, minlength=classes), fraction)
     spare, random = ~np.isin(units, units[kept]), np.random.RandomState(0)
-    drawn = [random.permutation(rows[spare[rows]])[: shares.max()] for rows in rows_by_class(whole.labels, classes)]
+    spare_by_class = [rows[spare[rows]] for rows in rows_by_class(whole.labels, classes)]
+    drawn = [random.permutation(rows)[: shares.max()] for rows in spare_by_class]
     held = _held(train, shares - [len(rows) for rows in drawn], keep=2)
     rows = np.concatenate([*drawn, kept[held]])
     if not len(rows):

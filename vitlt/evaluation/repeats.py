@@ -88,7 +88,8 @@ def repeat_pairs(
 
 def _steadied(embeddings: Embeddings, pairs: Pairs) -> Embeddings:
     """Whitened by the differences between repeats, so that what changes from shot to shot counts for little."""
-    changes = embeddings[pairs[:_MOST_PAIRS, 0]] - embeddings[pairs[:_MOST_PAIRS, 1]]
+    first, second = pairs[:_MOST_PAIRS].T
+    changes = embeddings[first] - embeddings[second]
     variances, axes = np.linalg.eigh(changes.T @ changes)
     return directions(embeddings @ (axes / np.sqrt(abs(variances) + variances.mean() + 1e-12)))
 

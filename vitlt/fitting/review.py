@@ -24,6 +24,7 @@ def suspects(logits: Scores, labels: np.ndarray) -> Suspects:
     odds = softmax(logits + np.log(counts), axis=1)
     own = odds[rows, labels]
     odds[rows, labels] = 0
+    suspected = (own < 0.5) & (counts[labels] >= FEWEST_IMAGES)
     rows = np.argsort(own, kind="stable")
-    rows = rows[(own[rows] < 0.5) & (counts[labels[rows]] >= FEWEST_IMAGES)]
+    rows = rows[suspected[rows]]
     return Suspects(rows, odds.argmax(1)[rows], 1 - own[rows])
