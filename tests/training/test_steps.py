@@ -13,6 +13,11 @@ from vitlt.system import backend
 from vitlt.training import feed, program
 
 
+def samples_of(run):
+    (event,) = EventAccumulator(str(run.path / "tensorboard")).Reload().Images("train/augmented")
+    return Image.open(io.BytesIO(event.encoded_image_string))
+
+
 def test_muon_takes_orthogonal_steps_in_the_backbone(tmp_path):
     words = "tiny_mlp,optim.name=muon,optim.weight_decay=0,schedule.warmup=0"
     before, after = (saved(train_tiny(words, tmp_path, stop_after_steps=1))["params"]["backbone"] for _ in range(2))
@@ -38,20 +43,17 @@ def test_many_steps_in_a_dispatch_give_the_same_run(tmp_path, monkeypatch, padde
     run = train_tiny("tiny_mlp", tmp_path / "unbroken")
     assert_close(saved(run)["params"]["head"], saved(plain_run)["params"]["head"], 1e-4)
     assert [row["step"] for row in run.metrics()] == [row["step"] for row in plain_run.metrics()]
+    np.testing.assert_allclose(np.int32(samples_of(run)), np.int32(samples_of(plain_run)), atol=1)
     if padded:  # one program, so where a run was stopped does not show
         train_tiny("tiny_mlp", tmp_path / "resumed", stop_after_steps=7)
         assert bit_identical(saved(train_tiny("tiny_mlp", tmp_path / "resumed")), saved(run))
 
 
-@pytest.mark.parametrize("dispatch", [feed.Dispatch(), feed.Dispatch(5), feed.Dispatch(5, padded=True)])
-def test_tensorboard_shows_the_first_steps_images(tmp_path, monkeypatch, dispatch):
-    monkeypatch.setattr(feed, "dispatch_for", lambda plan, loading: dispatch)
+def test_tensorboard_shows_the_first_steps_images(tmp_path):
     plan = tiny_plan(words := "tiny_mlp,augment.mixup=0")
-    train_tiny(words, tmp_path, stop_after_steps=10)
-    (event,) = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Images("train/augmented")
-    grid = Image.open(io.BytesIO(event.encoded_image_string)).resize((4 * 8, 4 * 8), Image.Resampling.NEAREST)
+    grid = samples_of(train_tiny(words, tmp_path, stop_after_steps=2)).resize((4 * 8, 4 * 8), Image.Resampling.NEAREST)
     shown = np.asarray(grid, int).reshape(4, 8, 4, 8, 3).swapaxes(1, 2).reshape(16, 8, 8, 3)
-    np.testing.assert_allclose(shown, plan.dataset.train.pixels[plan.order.rows(0)[:16]], atol=1)
+    np.testing.assert_allclose(shown, plan.dataset.train.pixels[plan.order.rows(0)[::2]], atol=1)
 
 
 def test_a_resnet_rematerialises_when_memory_is_short(tmp_path, monkeypatch):

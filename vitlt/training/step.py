@@ -163,7 +163,8 @@ def train_steps(spec: StepSpec, state: State, constants: Constants, batches: Bat
     def step(i: Any, carried: tuple[State, Array]) -> tuple[State, Array]:
         (state, samples), batch = carried, jax.tree.map(lambda x: x[i], batches)
         examples = examples_at(spec, constants, state.step, batch)
-        samples = jnp.where(i == 0, examples.images[:_SAMPLES], samples)
+        spread = examples.images[:: images // len(samples)]  # so that no device sends another its images
+        samples = jnp.where(i == 0, spread[: len(samples)], samples)
         return train_step(spec, constants, state, batch, examples), samples
 
     start = state, jnp.zeros((min(_SAMPLES, images), side, side, 3))
