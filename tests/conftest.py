@@ -8,6 +8,8 @@ from hypothesis import settings
 
 # The tests' programs run for a moment, so optimising their machine code costs more than it saves.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+# With a worker on each core, BLAS's and PyTorch's own threads would spend their time waiting for each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
