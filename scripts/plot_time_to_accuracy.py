@@ -6,14 +6,14 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
-from results import QUICK_LENGTHS, ROOT, measured
+from results import BEST_VIT_LENGTHS, QUICK_LENGTHS, ROOT, measured
 from vitlt.config import load_config
 from vitlt.report.plots import STYLE
 
 LINES = {
     "quick": QUICK_LENGTHS,
     "best, ResNet-32": ("resnet32,best,epochs=30",),
-    "best, small ViT": ("vit_xs,best,epochs=30",),
+    "best, small ViT": BEST_VIT_LENGTHS,
     "the paper's ResNet-32, DRW": ("resnet32,drw",),
     "the paper's ResNet-32, CE": ("resnet32,ce,epochs=30", "resnet32,ce"),
 }

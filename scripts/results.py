@@ -62,6 +62,7 @@ class Experiment:
 
 
 QUICK_LENGTHS = ("quick,epochs=2", "quick,epochs=3", "quick,epochs=4", "quick", "quick,epochs=10")
+BEST_VIT_LENGTHS = ("vit_xs,best,epochs=30", "vit_xs,best,epochs=100,balanced_val")
 _SHORTEST = "quick,epochs=2,batch_size=64,tau=0.65"
 
 EXPERIMENTS = [
@@ -91,8 +92,11 @@ EXPERIMENTS = [
         "train",
         tuple(
             f"cifar10_lt:{words}"
-            for words in ("resnet32,best,epochs=30", "vit_xs,drw,epochs=30", "vit_xs,best,epochs=30", "deit_t,best")
+            for words in ("resnet32,best,epochs=30", "vit_xs,drw,epochs=30", *BEST_VIT_LENGTHS, "deit_t,best")
         ),
+        "`balanced_val` takes 500 images of the largest class out of training. Neither model has reached the best\n"
+        "published ResNet-32, ProCo's 85.9, which has 200 epochs, three views of each image and its\n"
+        "best test epoch.",
     ),
     Experiment(
         "Every method",
