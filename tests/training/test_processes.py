@@ -19,8 +19,8 @@ def on_cpus(count):
     return os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(count)}
 
 
-def test_a_run_that_is_interrupted_terminated_and_killed_goes_on_bit_identically(tmp_path):
-    words, run = "rw,epochs=400", RunDir(tmp_path / "broken")
+def test_a_run_that_is_interrupted_terminated_and_killed_ends_bit_identical(tmp_path):
+    words, run = "drw,epochs=40", RunDir(tmp_path / "broken")
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
         often = ["--config.machine.checkpoint_seconds=0"] * (number == signal.SIGKILL)
         before, logged = run.checkpoint_steps(), len(run.metrics())
@@ -30,9 +30,7 @@ def test_a_run_that_is_interrupted_terminated_and_killed_goes_on_bit_identically
         process.send_signal(number)
         assert "Traceback" not in finish(process, -number if often else 128 + number)
         assert run.checkpoint_steps() != before and not run.finished
-    resumed = saved(train_tiny(words, run.path, stop_after_steps=20))
-    unbroken = saved(train_tiny(words, tmp_path / "unbroken", stop_after_steps=int(resumed["step"])))
-    assert bit_identical(resumed, unbroken)
+    assert bit_identical(saved(train_tiny(words, run.path)), saved(train_tiny(words, tmp_path / "unbroken")))
 
 
 @pytest.mark.parametrize(
